@@ -143,3 +143,12 @@ def test_where_the_text_is_cut_into_pieces_changes_nothing(write, monkeypatch):
 def test_an_empty_list_beside_rows_of_another_shape_is_no_empty_feed(write, data):
     with pytest.raises(FeedError, match="holds no list of records"):
         read(write("feed.json", f'{{"ok": true, "errors": [], "data": {data}}}'))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    ['[{"a": "1"}, {"a": "2"}]', '[{"a": "1"},\n{"a": "2"}]', json.dumps([{"a": "1"}, {"a": "2"}], indent=2)],
+)
+def test_an_array_in_a_file_named_as_json_lines(write, text, encoding):
+    assert read(write("a.jsonl", text.encode(encoding)))["a"] == ["1", "2"]

@@ -106,11 +106,12 @@ def test_a_bad_earlier_row_of_a_key_lends_nothing_to_a_later_one(db, load):
 
 def test_an_empty_key_cell_is_rejected_every_time(db, load):
     db.execute("create table lot (sku text, lot text, qty integer, unique (sku, lot))")
+    hint = "to match empty values, give the key `nulls_match: true` in a project file"
     for _ in range(2):
         result = load("lot", "sku,lot,qty\nA,,4")
         assert (result.status, rejects(result)) == (
             "failed",
-            [(2, "lot", "is empty, and is part of the key")],
+            [(2, "lot", f"is empty, and is part of the key; {hint}")],
         )
     assert db.rows("select * from lot") == []
 

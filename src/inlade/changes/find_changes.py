@@ -28,7 +28,7 @@ from inlade.mapping.names import Catalog
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshot, Snapshots
 from inlade.mapping.workspace import Workspace, literal
-from inlade.messages import advice, spell
+from inlade.messages import Interface, advice, spell
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 from inlade.model.tables import Kind
@@ -143,7 +143,14 @@ class Planner:
             part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
             for part in self.binding.key
         }
-        self._reject_where(empty, "is empty, and is part of the key")
+        reason = "is empty, and is part of the key"
+        nullable = [part.value for part in self.binding.key if part.column.nullable and not nulls_match]
+        self._reject_where({value: sql for value, sql in empty.items() if value not in nullable}, reason)
+        hint = "; to match empty values, give the key `nulls_match: true`"
+        if self.binding.definition.read.interface is Interface.FLAGS:
+            hint += " in a project file"
+        self._reject_where({value: f"{value.slot} is null" for value in nullable}, reason + hint)
+        self._reject_where({value: is_keep(value.slot) for value in nullable}, reason)
 
     def _reject_bad_superseded_rows(self) -> bool:
         """A row that fails a check by its own cells must not lend them to a later row of its key."""
@@ -216,7 +223,7 @@ class Planner:
                 if equalities and equalities.items() <= set(zip(key.columns, key.equalities, strict=True))
             ]
             if binding.period:  # the rows that end may give these values up, which only the database sees
-                bounds = set(binding.period.names)
+                bounds = set(binding.period.columns)
                 settled += [key for key in binding.table.unique_keys if bounds & set(key.columns)]
             constraints.check_unique_keys(settled)
         if mode is not Mode.DELETE:

@@ -11,7 +11,7 @@ from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applied, ApplyOptions, apply
 from inlade.mapping.constants import cast_constant
 from inlade.mapping.equality import same
-from inlade.mapping.headers import foreign_key_of
+from inlade.mapping.headers import business_keys, foreign_key_of
 from inlade.mapping.names import Catalog, find_column
 from inlade.mapping.parent_links import link_columns
 from inlade.mapping.snapshots import Probe, old
@@ -73,7 +73,8 @@ class ChildPruner:
         table, link = catalog.table(child.table), link_columns(child, catalog)
         transaction.lock(table)
         scope = _scope(child, table)
-        names = {*table.primary_key, *link, *referenced_columns(table), *scope}
+        shown = _shown_key(table) or tuple(link)
+        names = {*table.primary_key, *shown, *link, *referenced_columns(table), *scope}
         names |= {name for below in child.children for name in link_columns(below, catalog).values()}
         takes_all = transaction.run.dry_run or transaction.run.review
         columns = tuple(column.name for column in table.stored_columns if takes_all or column.name in names)
@@ -93,9 +94,7 @@ class ChildPruner:
             conditions.append(
                 f"{value} is null" if text is None else same(table.column(name).type, value, literal(text))
             )
-        changes = PendingChanges(
-            workspace.unique_name("removals"), table, table.primary_key or tuple(link), columns, ()
-        )
+        changes = PendingChanges(workspace.unique_name("removals"), table, shown, columns, ())
         order = ", ".join(f"stored.{old(table, name)}" for name in changes.identity)
         workspace.create(
             changes.name,
@@ -129,6 +128,15 @@ class ChildPruner:
         for reason, rows in left_by_reason(applied).items():
             keep(f"{changes.name} where {ROW} in (select unnest({rows}))", (), reason, "")
         return applied.counts.total()
+
+
+def _shown_key(table: Table) -> tuple[str, ...]:
+    """A row is shown by its business key, which its sender knows, rather than by its id."""
+    if len(table.primary_key) != 1:
+        return table.primary_key
+    keys = business_keys(table, table.primary_key[0])
+    filled = (key for key in keys if not any(table.column(name).nullable for name in key))
+    return next(filled, table.primary_key)
 
 
 def _scope(child: ImportDefinition, table: Table) -> dict[str, str | None]:

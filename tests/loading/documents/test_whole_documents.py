@@ -285,3 +285,17 @@ def test_the_documents_of_several_files_stay_apart_in_a_sorted_rejects_file(lite
         "7": [1, 7],
         "8": [1, 8],
     }
+
+
+def test_a_dry_run_shows_a_pruned_parents_children_by_their_key(lite, write):
+    shop = Orders(lite, write).set_up(top="prune: {max: 100%}")
+    shop.load(order("A", 1, line(1)), order("B", 1, line(7)))
+    _, lines = shop.load(order("A", 1, line(1)), dry_run=True).imports
+    [(order_id,)] = lite.rows("select id from sales_order where number = 'B'")
+    assert [change.key for change in lines.changes] == [{"order_id": str(order_id), "line_no": "7"}]
+
+
+def test_a_replacing_child_says_what_it_would_delete_without_pruning(lite, write):
+    shop = Orders(lite, write).set_up(lines="mode: replace")
+    with pytest.raises(UsageError, match="replaces the rows that each loaded parent has in order_line"):
+        shop.load(order("A", 1, line(1)), prune=False)

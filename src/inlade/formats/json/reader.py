@@ -1,5 +1,6 @@
 """Reads a JSON document, or JSON Lines, in which an invalid line becomes one reject."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -23,6 +24,7 @@ OnRecord = Callable[[int, object], None]  # with its line
 
 _SAMPLE_RECORDS = 100
 _MAX_SHOWN = 8
+_ARRAY_START = re.compile(rb"\[\s*[{\]]")
 
 
 def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
@@ -55,6 +57,8 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
 
 
 def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
+    if _is_array_over_lines(file.start):
+        return read_json(file, options, is_known)
     records = JsonRecords(file.name, file.resources, is_known, options.children)
     steps = steps_of(options.records)
     is_empty = True
@@ -86,6 +90,15 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) 
         scanner = Scanner(BytesIO(last_line.encode()), file.name, "utf-8")
         _read(scanner, steps, lambda _line, _record: None, envelope)
     return envelope.annotate(records.feed())
+
+
+def _is_array_over_lines(start: bytes) -> bool:
+    """Whether the file opens an array of objects that its first line does not close."""
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if not _ARRAY_START.match(text):
+        return False
+    first, *others = text.splitlines()
+    return bool(others) and not first.rstrip().endswith(b"]")
 
 
 def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | None, path: Steps = ()) -> bool:
