@@ -137,6 +137,7 @@ class RowWriter:
         if not definition.read.keep_totals:
             tally.warn(*suspected_totals(workspace, prepared.sent))
         self.spellings = mapped.spellings
+        self.guards.check_currencies(mapped.spellings)
         attempt = self.begin_writing(binding)
         respell(workspace, self.rejects, attempt.binding, self.snapshots)
         return attempt

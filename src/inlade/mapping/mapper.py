@@ -18,6 +18,7 @@ from inlade.mapping.damaged_cells import (
     without_invisible_edges,
 )
 from inlade.mapping.expressions import Expression
+from inlade.mapping.unpivoted_amounts import HEADER, cast_by_header, settle_by_header
 from inlade.mapping.workspace import literal
 from inlade.model.arrays import content, string, strings
 from inlade.model.conventions import with_conventions
@@ -156,6 +157,7 @@ class Mapper:
         self.casting = casting
         self._read = with_conventions(definition.read, casting.layout)
         self._inputs = casting.inputs
+        self._unpivoted = definition.unpivot.value if definition.unpivot and HEADER in schema.names else None
         self._spellings = casting.spellings
         feed_schema = pa.schema(schema.field(name) for name in casting.layout.columns if name in schema.names)
         self._where = (
@@ -188,7 +190,7 @@ class Mapper:
             LINE,
             FAULT,
             ABSENT,
-            *(name for name in (SKIPPED, COLUMN) if name in schema.names),
+            *(name for name in (SKIPPED, COLUMN, HEADER) if name in schema.names),
         ]
 
     def _sources_of(self, slots: Collection[str]) -> set[str]:
@@ -226,6 +228,10 @@ class Mapper:
                 yield _as_evidence(batch, rows.layout, self._read)
 
         for value, spelling in zip(texts, settle(batches, columns, rows.layout, rows.schema), strict=True):
+            if value.rule.source == self._unpivoted and spelling.found_currency and not spelling.currency:
+                stated = (str(value.rule.source), value.column.type, self._spellings[value.slot])
+                if by_header := settle_by_header(batches, stated, columns, rows.layout):
+                    spelling = replace(spelling, found_currency=None, by_header=by_header)
             self._spellings[value.slot] = spelling
 
     def map(self, batch: pa.RecordBatch) -> MappedBatch:
@@ -297,7 +303,12 @@ class Mapper:
         if rule.values:
             translated = pc.index_in(as_text(raw), strings(list(rule.values)))
             raw = _null_where(raw, translated.is_valid())
-        texts, reasons = self._cast(raw, value, spelling)
+        if spelling.by_header:
+            texts, reasons = cast_by_header(
+                raw, batch[HEADER], spelling, lambda part, own: self._cast(part, value, own)
+            )
+        else:
+            texts, reasons = self._cast(raw, value, spelling)
         if translated is not None:
             texts = pc.if_else(translated.is_valid(), strings(fixed.values).take(translated), texts)
         if fixed.when_empty is not None and is_empty.true_count:

@@ -61,6 +61,7 @@ class CellTypes(IntFlag):
     PADDED = 64  # numbers with the leading zeros that their format shows
     LONG = 128  # the cells of more than 15 digits are a spreadsheet's numbers, and none is text
     PERCENT = 256  # numbers with the percent sign that their format shows
+    CURRENCY = 512  # numbers with the currency that their format shows, as in `2.5 EUR`
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The types that workbook readers return, and the exact text of a cell."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from inlade.errors import FeedError
 from inlade.formats.value_text import hours_text, value_text
+from inlade.model.currencies import currency_of, is_also_unit
 from inlade.model.feeds import ERROR_CELL, LOOKS_GROUPED
 
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
@@ -23,6 +24,13 @@ _PADDING = re.compile(r"(?:\[\$-[0-9A-Fa-f]+\])?(0{2,255})(?:_.)?(?:;.*)?")
 PERCENT = -1  # in place of a width: the format shows a percentage
 _BUILT_IN_PERCENT = {9: "0%", 10: "0.00%"}
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')  # where a % is only shown, and does not scale the number
+_BUILT_IN_CURRENCY = dict.fromkeys((5, 6, 7, 8, 42, 44), "$0")
+_CURRENCY_TAG = re.compile(r"\[\$([^]-]+)")  # as in [$€-407]
+_UNSHOWN = re.compile(r'\[[^]]*]|[_*].|["\\]')
+_WORD = re.compile(r"[^\s0#?,;()+@.-]+")
+
+Styles = dict[int, int | str]  # by cell style: the width that it pads to, PERCENT, or its currency
+Currencies = dict[int, dict[int, str]]  # by row and column
 
 
 class Number(str):
@@ -55,6 +63,9 @@ class Sheet:
     rows: Iterator[tuple[int, list[Any]]]  # each with its number from 1. An empty cell is ''
     merges: dict[int, list[Merge]]  # by their first row; complete for a row once it has been yielded
     totals: frozenset[int] = frozenset()  # the rows that the workbook marks as totals
+    # These two are complete once all rows have been yielded. Finding the cells may cost another scan.
+    currencies: Collection[str] = ()  # those that the number formats show
+    currency_cells: Callable[[], Currencies] = dict
 
 
 class Book(Protocol):
@@ -100,18 +111,36 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
 }
 
 
-def padding_styles(codes: Mapping[int, str], styles: Iterable[int]) -> dict[int, int]:
-    """The width of each cell style that pads with zeros, or PERCENT. `styles` lists their format ids."""
-    widths = {id: len(match[1]) for id, code in codes.items() if (match := _PADDING.fullmatch(code))}
+def padding_styles(codes: Mapping[int, str], styles: Iterable[int]) -> Styles:
+    """What each cell style adds to a number. `styles` lists their format ids."""
+    widths: Styles = {
+        id: currency for id, code in {**_BUILT_IN_CURRENCY, **codes}.items() if (currency := _currency(code))
+    }
+    widths |= {id: len(match[1]) for id, code in codes.items() if (match := _PADDING.fullmatch(code))}
     widths |= {
         id: PERCENT for id, code in {**_BUILT_IN_PERCENT, **codes}.items() if "%" in _LITERAL.sub("", code)
     }
     return {style: widths[id] for style, id in enumerate(styles) if id in widths}
 
 
-def wanted_styles(widths: dict[int, int], percent_signs: bool) -> dict[int, int]:
-    """Finding a style's cells takes time, so percentages are found only on demand."""
-    return {style: width for style, width in widths.items() if percent_signs or width != PERCENT}
+def _currency(code: str) -> str | None:
+    if tag := _CURRENCY_TAG.search(code):
+        return currency_of(tag[1].strip())
+    words = _WORD.findall(_UNSHOWN.sub("", code))
+    return next(filter(None, (currency_of(word) for word in words if not is_also_unit(word))), None)
+
+
+def currencies_in(widths: Styles) -> set[str]:
+    return {width for width in widths.values() if isinstance(width, str)}
+
+
+def wanted_styles(widths: Styles, percent_signs: bool, currencies: bool) -> Styles:
+    """Finding a style's cells takes time, so percentages and currencies are found only on demand."""
+    return {
+        style: width
+        for style, width in widths.items()
+        if (currencies if isinstance(width, str) else percent_signs or width != PERCENT)
+    }
 
 
 def percentage(cell: object) -> object:

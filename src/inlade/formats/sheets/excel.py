@@ -15,10 +15,13 @@ from inlade.errors import FeedError, InladeError
 from inlade.formats.sheets.cells import (
     MAX_CELLS,
     PERCENT,
+    Currencies,
     Fault,
     Merge,
     Sheet,
+    Styles,
     check_extent,
+    currencies_in,
     padded,
     padding_styles,
     percentage,
@@ -69,11 +72,19 @@ class ExcelBook:
                 scan = self._xls_scans[self._book.sheet_names.index(name)]
             check_extent(scan.last_row, scan.width, scan.filled, where)
             if not self._archive:
-                scan = replace(self._errors(name), padding=scan.padding)
+                scan = replace(self._errors(name), padding=scan.padding, currencies=scan.currencies)
             sheet = self._book.get_sheet_by_name(name)
             for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
                 scan.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))
-        return Sheet(self._rows(name, sheet, scan), scan.merges, frozenset(scan.totals))
+        rows, totals = self._rows(name, sheet, scan), frozenset(scan.totals)
+        return Sheet(rows, scan.merges, totals, scan.currencies, lambda: self._currency_cells(name))
+
+    def _currency_cells(self, name: str) -> Currencies:
+        with _reading(f"{self._name}[{name}]"):
+            if self._archive:
+                return scan_sheet(self._archive, name, currencies=True).currency_cells
+            scans = _scan_xls(self._content, self._name, percent_signs=False, currencies=True)
+            return scans[self._book.sheet_names.index(name)].currency_cells
 
     def _rows(self, name: str, sheet: Any, scan: SheetScan) -> Iterator[tuple[int, list[Any]]]:
         """Calamine's rows start at the sheet's first, and their cells at its first filled column."""
@@ -141,19 +152,21 @@ def _reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _scan_xls(content: bytes, name: str, percent_signs: bool) -> list[SheetScan]:
+def _scan_xls(content: bytes, name: str, percent_signs: bool, currencies: bool = False) -> list[SheetScan]:
     """Measure all sheets of an xls file, in order, including charts and macros.
 
     Calamine builds them all at once, however large, so the limit applies to their sum.
     """
     with OleFileIO(io.BytesIO(content)) as container:
         data = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
-    sheets, cells, widths = [], 0, wanted_styles(_xls_padding(data), percent_signs)
+    styles = _xls_padding(data)
+    sheets, cells, widths = [], 0, wanted_styles(styles, percent_signs, currencies)
     for kind, at, _ in _xls_records(data, 0):
         if kind == _PASSWORD:
             raise ValueError("it is encrypted")
         if kind == _SHEET:
             sheets.append(scan := _scan_xls_sheet(data, int.from_bytes(data[at : at + 4], "little"), widths))
+            scan.currencies = currencies_in(styles)
             if (cells := cells + scan.last_row * scan.width) > MAX_CELLS:
                 raise FeedError(
                     f"The sheets of {name} together span more than {MAX_CELLS:,} cells, which is the limit. "
@@ -162,7 +175,7 @@ def _scan_xls(content: bytes, name: str, percent_signs: bool) -> list[SheetScan]
     return sheets
 
 
-def _xls_padding(data: bytes) -> dict[int, int]:
+def _xls_padding(data: bytes) -> Styles:
     codes: dict[int, str] = {}
     styles: list[int] = []
     is_unicode = data[4:6] == b"\x00\x06"  # from Excel 97 on, a text has a longer count and a flag
@@ -176,7 +189,7 @@ def _xls_padding(data: bytes) -> dict[int, int]:
     return padding_styles(codes, styles)
 
 
-def _scan_xls_sheet(data: bytes, start: int, widths: dict[int, int]) -> SheetScan:
+def _scan_xls_sheet(data: bytes, start: int, widths: Styles) -> SheetScan:
     scan = SheetScan()
     for kind, at, size in _xls_records(data, start):
         if kind in _CELLS:
@@ -187,7 +200,7 @@ def _scan_xls_sheet(data: bytes, start: int, widths: dict[int, int]) -> SheetSca
             for step in range(count if widths else 0):
                 style = at + 4 + 6 * step
                 if width := widths.get(int.from_bytes(data[style : style + 2], "little")):
-                    scan.padding[row + 1][column + step] = width
+                    scan.note_style(row + 1, column + step, width)
     return scan
 
 

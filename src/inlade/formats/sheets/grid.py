@@ -18,6 +18,7 @@ from inlade.formats.csv.header_guess import guess_header
 from inlade.formats.csv.records import Record
 from inlade.formats.registry import HeaderTest
 from inlade.formats.sheets.cells import EXACT_DIGITS, TEXT_OF, Merge, Number, Padded, Percentage, Sheet
+from inlade.formats.sheets.currency_formats import write_currencies
 from inlade.messages import advice
 from inlade.model import arrays
 from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed, Layout, ReadOptions, SkippedRow
@@ -91,6 +92,7 @@ class Grid:
             chunks.append((arrays.integers(number for number, _ in chunk), columns))
         if not options.verbatim:
             long_numbers.mark(held)
+        write_currencies(self._sheet, header.cells, chunks, held)
         places = sorted(held)
         headers = tuple(header.cells[at] if at < len(header.cells) else "" for at in places)
         names = column_names(headers)

@@ -13,6 +13,7 @@ from inlade.errors import FeedError
 from inlade.formats.batches import DAMAGE, MAX_ROW_BYTES
 from inlade.formats.sheets.cells import (
     NOT_CALCULATED,
+    Currencies,
     Fault,
     Merge,
     Number,
@@ -22,6 +23,7 @@ from inlade.formats.sheets.cells import (
     percentage,
 )
 from inlade.formats.xml.events import XmlEvents, local_name
+from inlade.model.currencies import currency_of
 
 _DURATION = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _CELLS = ("table-cell", "covered-table-cell")
@@ -59,7 +61,9 @@ class OdsBook:
                 for first, count, cells in ready:
                     yield from ((number, list(cells)) for number in range(first, first + count))
 
-        return Sheet(rows(), table.merges)
+        return Sheet(
+            rows(), table.merges, currencies=table.currencies, currency_cells=lambda: table.currency_cells
+        )
 
     def _parsed(self, *handlers: Any) -> Iterator[None]:
         try:
@@ -78,6 +82,9 @@ class _Table:
     def __init__(self, name: str, where: str, percent_signs: bool) -> None:
         self.ready: list[tuple[int, int, list[Any]]] = []  # the first row's number, how many, and their cells
         self.merges: dict[int, list[Merge]] = defaultdict(list)
+        self.currencies: set[str] = set()
+        self.currency_cells: Currencies = {}
+        self._row_currencies: dict[int, str] = {}
         self._name, self._where, self._percent_signs = name, where, percent_signs
         self._is_inside = self._is_in_paragraph = False
         self._asides = self._paragraphs = self._filled = self._width = 0
@@ -124,6 +131,9 @@ class _Table:
             self._end_cell(is_covered=tag != _CELLS[0])
         elif tag == "table-row":
             self.ready += [(self._row, self._repeats, self._cells)] if self._cells else []
+            if shown := self._row_currencies:
+                self.currency_cells |= dict.fromkeys(range(self._row, self._row + self._repeats), shown)
+                self._row_currencies = {}
             self._row += self._repeats
         elif tag == "table":
             self._is_inside = False
@@ -146,6 +156,9 @@ class _Table:
                     f"{self._where}, row {self._row}: a cell is past {MAX_ROW_BYTES // 2**20} MB."
                 )
             self._cells += [""] * (self._column - len(self._cells)) + [value] * count
+            if currency := currency_of(cell["currency"]) if "currency" in cell else None:
+                self.currencies.add(currency)
+                self._row_currencies |= dict.fromkeys(range(self._column, self._column + count), currency)
         height, width = self._count(cell, "number-rows-spanned"), self._count(cell, "number-columns-spanned")
         if height * width > 1:
             self.merges[self._row].append(Merge(self._column, height, width))

@@ -5,16 +5,19 @@ import re
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from zipfile import ZipFile
 
 from inlade.formats.sheets.cells import (
     EXACT_DIGITS,
     NOT_CALCULATED,
+    Currencies,
     Fault,
     Merge,
     Number,
+    Styles,
+    currencies_in,
     padding_styles,
     wanted_styles,
 )
@@ -52,9 +55,19 @@ class SheetScan:
     # By row and column, the digits to which a cell's format pads it with zeros, or PERCENT.
     padding: dict[int, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
     totals: set[int] = field(default_factory=set)  # rows
+    currencies: set[str] = field(default_factory=set)  # of all the workbook's styles
+    currency_cells: Currencies = field(default_factory=lambda: defaultdict(dict))
+
+    def note_style(self, row: int, column: int, style: int | str) -> None:
+        if isinstance(style, str):
+            self.currency_cells[row][column] = style
+        else:
+            self.padding[row][column] = style
 
 
-def scan_sheet(archive: ZipFile, sheet: str, percent_signs: bool = False) -> SheetScan:
+def scan_sheet(
+    archive: ZipFile, sheet: str, percent_signs: bool = False, currencies: bool = False
+) -> SheetScan:
     names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
 
     def related(part: str) -> list[dict[str, str]]:
@@ -72,13 +85,17 @@ def scan_sheet(archive: ZipFile, sheet: str, percent_signs: bool = False) -> She
     if book.endswith(".bin"):
         ids = dict(_sheet_link(data) for kind, data in _records(archive, names[book]) if kind == _SHEET)
         widths = _binary_padding(archive, styles) if styles else {}
-        return _scan_binary(archive, names[parts[ids[sheet]]], wanted_styles(widths, percent_signs))
+        wanted = wanted_styles(widths, percent_signs, currencies)
+        return replace(
+            _scan_binary(archive, names[parts[ids[sheet]]], wanted), currencies=currencies_in(widths)
+        )
     elements = _elements(archive, names[book])
     link = next(element["id"] for element in elements["sheet"] if element["name"] == sheet)
     is_stale = any(element.get("fullCalcOnLoad") in ("1", "true") for element in elements["calcPr"])
     part = parts[link]
     widths = _xml_padding(archive, styles) if styles else {}
-    scan = _scan_xml(archive, names[part], is_stale, wanted_styles(widths, percent_signs))
+    scan = _scan_xml(archive, names[part], is_stale, wanted_styles(widths, percent_signs, currencies))
+    scan.currencies = currencies_in(widths)
     if scan.last_row not in scan.totals:  # Without a last row of sums, one further up may be a record.
         scan.totals.clear()
     if _links_part(part) in names:
@@ -100,7 +117,7 @@ def _totals_row(archive: ZipFile, part: str) -> Iterator[int]:
             yield int(last[0])
 
 
-def _xml_padding(archive: ZipFile, part: str) -> dict[int, int]:
+def _xml_padding(archive: ZipFile, part: str) -> Styles:
     codes: dict[int, str] = {}
     styles: list[int] = []
     parents = [""]
@@ -117,7 +134,7 @@ def _xml_padding(archive: ZipFile, part: str) -> dict[int, int]:
     return padding_styles(codes, styles)
 
 
-def _binary_padding(archive: ZipFile, part: str) -> dict[int, int]:
+def _binary_padding(archive: ZipFile, part: str) -> Styles:
     codes: dict[int, str] = {}
     styles: list[int] = []
     for kind, data in _records(archive, part):
@@ -141,7 +158,7 @@ def _elements(archive: ZipFile, part: str) -> dict[str, list[dict[str, str]]]:
     return elements
 
 
-def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: dict[int, int]) -> SheetScan:
+def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: Styles) -> SheetScan:
     """Scan with regular expressions: an XML parser would take several times as long as calamine."""
     scan, rest, row = SheetScan(), b"", 0
     padding = re.compile(rb"""s=["'](?:%b)["']""" % b"|".join(b"%d" % style for style in widths))
@@ -161,7 +178,7 @@ def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: dict[int, int
     return scan
 
 
-def _scan_cells(text: bytes, row: int, is_stale: bool, widths: dict[int, int], scan: SheetScan) -> int:
+def _scan_cells(text: bytes, row: int, is_stale: bool, widths: Styles, scan: SheetScan) -> int:
     """Scan cell by cell, and return the last row. A row or cell with no address follows the one before."""
     column = 0
     sums: set[int] = set()
@@ -189,7 +206,7 @@ def _scan_cells(text: bytes, row: int, is_stale: bool, widths: dict[int, int], s
         ):
             scan.cells[row][column - 1] = replacement
         if widths and (width := widths.get(int(style[1]) if (style := _STYLE.search(tag[2])) else 0)):
-            scan.padding[row][column - 1] = width
+            scan.note_style(row, column - 1, width)
     # A totals row has at most a label beside its sums. A kit priced as the sum of its parts has more.
     scan.totals.update(number for number in sums if labels[number] <= 1)
     return row
@@ -210,7 +227,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters[:8])))
 
 
-def _scan_binary(archive: ZipFile, part: str, widths: dict[int, int]) -> SheetScan:
+def _scan_binary(archive: ZipFile, part: str, widths: Styles) -> SheetScan:
     scan, row = SheetScan(), 0
     for kind, data in _records(archive, part):
         if kind == _ROW:
@@ -222,7 +239,7 @@ def _scan_binary(archive: ZipFile, part: str, widths: dict[int, int]) -> SheetSc
             if kind in _ERRORS:
                 scan.cells[row][column] = Fault(_ERROR_NAMES.get(data[8], "#ERROR"))
             elif width := widths.get(int.from_bytes(data[4:7], "little")):
-                scan.padding[row][column] = width
+                scan.note_style(row, column, width)
         elif kind == _MERGE:
             top, bottom, left, right = struct.unpack_from("<4I", data)
             scan.merges[top + 1].append(Merge(left, bottom - top + 1, right - left + 1))

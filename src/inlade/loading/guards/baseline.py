@@ -35,6 +35,7 @@ class Baseline:
     newest_files: tuple[str, ...] = ()  # of each series of names
     arrived: tuple[str, ...] = ()  # the fingerprint of each file of a hot folder, oldest first
     key: tuple[str, ...] = ()  # see `replacing_key`
+    currencies: Mapping[str, str] = field(default_factory=dict)  # by header, the last one that it had
     # For an append:
     appended: tuple[str, ...] = ()  # digests of the rows of each file, oldest first
     content: tuple[int, str] | None = None  # the number and the digest of all rows of the load
@@ -109,6 +110,8 @@ class NewLoad(GuardSettings):
     read: int = 0
     rejected: int = 0
     cleared: Mapping[str, int] = field(default_factory=dict)  # each empty header, with the values it clears
+    currencies: Mapping[str, str] = field(default_factory=dict)  # by header, as found in the cells
+    stated_currencies: Mapping[str, str] = field(default_factory=dict)
     went_back: str | None = None  # the evidence that the source was restored to an earlier state
     failed_extract: str | None = None  # a sentence on the source's latest extract, if that failed
     # For an append:
@@ -163,6 +166,7 @@ def _after_load(baseline: Baseline | None, load: NewLoad) -> Baseline | None:
         appended=tuple(dict.fromkeys(digests))[-_MOST_APPENDED:],
         content=load.content,
         key=last.key if load.key is None else load.key,
+        currencies={**last.currencies, **load.currencies, **load.stated_currencies},
     )
     # An upload's extra columns must not be expected of the nightly feed.
     if load.selection == UPLOAD and baseline and baseline.selection != UPLOAD:

@@ -1,6 +1,6 @@
 """Runs the guards at each step of a load, as more becomes known about it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -20,7 +20,8 @@ from inlade.loading.guards.baseline import (
 from inlade.loading.guards.rules import enforce, find_trips, record_trips
 from inlade.loading.superseded_rows import replacing_key
 from inlade.loading.tally import Tally
-from inlade.mapping.binding import Binding
+from inlade.mapping.binding import Binding, Input
+from inlade.mapping.casts import Spelling
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.snapshots import Snapshots
@@ -110,6 +111,11 @@ class Guards:
             columns = measures.columns_of(binding, layouts[0], layouts[-1])
             load = replace(self._load, key=replacing_key(binding) if self._settings.is_incremental else ())
             self._check(replace(load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
+
+    def check_currencies(self, spellings: Mapping[Input, Spelling]) -> None:
+        found, stated = measures.currencies_of(spellings)
+        if self._settings.is_own_feed and (found or stated):
+            self._check(replace(self._load, currencies=found, stated_currencies=stated))
 
     def check_rejects(self, read: int, rejected: int) -> None:
         """Neither number counts the rows that an earlier run has rejected."""

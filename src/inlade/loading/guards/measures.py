@@ -1,6 +1,6 @@
 """Measures a load for the guards: its columns, what it clears, its files' contents and the table's size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -13,14 +13,16 @@ from inlade.loading.guards.baseline import AppendedFile, Columns
 from inlade.loading.guards.rules import FEW
 from inlade.loading.repeated_rows import DIGESTS, digest_rows
 from inlade.mapping.binding import Binding, Input, Value, walk
+from inlade.mapping.casts import Spelling
 from inlade.mapping.equality import is_keep
 from inlade.mapping.expressions import referenced_columns
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.names import loose
 from inlade.mapping.snapshots import Snapshots, old
 from inlade.mapping.workspace import Workspace
+from inlade.model.currencies import MIXED
 from inlade.model.feeds import CELLS, ROW, Layout
-from inlade.model.tables import Table
+from inlade.model.tables import Kind, Table
 from inlade.targets.protocol import Target
 
 _COUNTED_EACH_TIME = 100_000  # rows
@@ -168,3 +170,19 @@ def _empty_columns(workspace: Workspace, binding: Binding) -> Iterator[str]:
         is_filled = " or ".join(f"({slot} <> '' and not {is_keep(slot)})" for slot in slots)
         if slots and not workspace.count(f"(from {MAPPED} where {is_filled} limit 1)"):
             yield assignment.column.name
+
+
+def currencies_of(spellings: Mapping[Input, Spelling]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return, by header, the currencies that were found in the cells, and those that are stated."""
+    found, stated = {}, {}
+    for value, whole in spellings.items():
+        for header, spelling in whole.by_header or [(value.rule.source or "", whole)]:
+            if (
+                header
+                and spelling.currency
+                and value.column.type.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+            ):
+                stated[header] = spelling.currency
+            elif spelling.found_currency and spelling.found_currency != MIXED:
+                found[header] = spelling.found_currency
+    return found, stated

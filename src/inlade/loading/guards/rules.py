@@ -9,6 +9,7 @@ from inlade.errors import GuardError
 from inlade.loading.guards.baseline import UPLOAD, Baseline, NewLoad, is_replay
 from inlade.loading.tally import Tally
 from inlade.mapping.names import loose
+from inlade.model.currencies import may_be_same
 from inlade.model.definitions import Mode
 from inlade.model.file_names import newest_of_each_series, stamp_of
 from inlade.model.guards import Guard, Trip, describe_trips, unaccepted
@@ -75,6 +76,22 @@ def _order(last: Baseline, load: NewLoad) -> _Verdict:
 
 
 def _columns(last: Baseline, load: NewLoad) -> _Verdict:
+    verdicts = list(filter(None, (_lost_columns(last, load), _changed_currencies(last, load))))
+    return (" ".join(finding for finding, _ in verdicts), verdicts[0][1]) if verdicts else None
+
+
+def _changed_currencies(last: Baseline, load: NewLoad) -> _Verdict:
+    findings = [
+        f"`{header}` is in {new}, but was in {old} in earlier loads."
+        for header, new in load.currencies.items()
+        if (old := last.currencies.get(header)) and not may_be_same(old, new)
+    ]
+    if not findings or not _is_comparable(last, load):
+        return None
+    return " ".join(findings), "State the column's `currency`, so that rows in another are rejects"
+
+
+def _lost_columns(last: Baseline, load: NewLoad) -> _Verdict:
     columns = load.columns
     # Whoever edits a query, `select` or `exclude` means to change the columns.
     if columns is None or not _is_comparable(last, load) or load.selection not in (last.selection, UPLOAD):

@@ -138,7 +138,7 @@ class ColumnSpelling:
 def column_spellings(spellings: Mapping[Input, Spelling], read: ReadOptions) -> list[ColumnSpelling]:
     return [
         ColumnSpelling(
-            value.rule.source,
+            column,
             value.column.type.kind in _NUMBERS,
             decimal_mark(spelling_of(value.rule, read)),
             spelling.order,
@@ -148,8 +148,9 @@ def column_spellings(spellings: Mapping[Input, Spelling], read: ReadOptions) -> 
             _own_currency(value, spelling),
             spelling.has_percent_signs,
         )
-        for value, spelling in spellings.items()
+        for value, whole in spellings.items()
         if value.rule.source is not None
+        for column, spelling in whole.by_header or [(value.rule.source, whole)]
     ]
 
 

@@ -11,10 +11,11 @@ from inlade.lake.staged import StagedVersion
 from inlade.loading.rejects.open_list import rows_selected_by
 from inlade.loading.rejects.report import Rejected
 from inlade.loading.transforms.row_hooks import HOOK_INPUT
-from inlade.loading.transforms.unpivot import HEADER, found_headers, widened
+from inlade.loading.transforms.unpivot import found_headers, widened
 from inlade.mapping.mapped import MAPPED
 from inlade.mapping.mapper import LIVE
 from inlade.mapping.rejects import Rejects
+from inlade.mapping.unpivoted_amounts import HEADER
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Unpivot
 from inlade.model.feeds import LINE, ROW, Layout

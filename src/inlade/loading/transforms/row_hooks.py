@@ -19,6 +19,7 @@ from inlade.lake.versions import Lake
 from inlade.loading.hooks import Hook, failure, with_context
 from inlade.loading.transforms.expansion import Expansion, expanded
 from inlade.mapping.mapper import NO_VALUE, SKIPPED, clean_cells, error_cells, is_text
+from inlade.mapping.unpivoted_amounts import HEADER
 from inlade.mapping.workspace import storage_errors
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ABSENT, FAULT, FILE, LINE, ROW, Layout
@@ -332,6 +333,11 @@ class TransformedRows:
             for name, kind in types.items()
         ]
         self.schema = pa.schema([*fields, (SKIPPED, pa.bool_()), (COLUMN, pa.string())])
+        self._headers: pa.Array | None = None  # after `unpivot`: each sent row's, which decides its currency
+        if HEADER in sent.schema.names:
+            parts = [batch[HEADER] for batch in sent.batches([HEADER])]
+            self._headers = pa.chunked_array(parts, pa.string()).dictionary_encode().combine_chunks()
+            self.schema = self.schema.append(pa.field(HEADER, pa.string()))
 
     def renumber(self, sent: StagedVersion, lake: Lake) -> StagedVersion:
         """Give each row a ROW of its own. Return `sent` with each row repeated to match."""
@@ -362,6 +368,8 @@ class TransformedRows:
         for path in self._files:
             [piece] = read_batches(path)
             arrays = {name: piece[name] for name in piece.column_names}
+            if self._headers is not None and HEADER in names:
+                arrays[HEADER] = self._headers.take(piece[ROW]).cast(pa.string())
             if self._firsts is not None:
                 arrays[ROW] = pc.add(self._firsts.take(piece[ROW]), arrays.get(_PART, 0))
             missing = [name for name in self.layout.columns if name not in arrays]

@@ -16,12 +16,11 @@ from inlade.mapping.casts import as_text
 from inlade.mapping.headers import find_header
 from inlade.mapping.mapper import clean_cells, is_text, lacks_field
 from inlade.mapping.names import loose, matches
+from inlade.mapping.unpivoted_amounts import HEADER
 from inlade.model import feeds
 from inlade.model.arrays import strings
 from inlade.model.definitions import ImportDefinition, Unpivot
 from inlade.model.feeds import ABSENT, CELLS, EMPTY_CONTAINERS, CellTypes, Layout, ReadOptions, ancestors
-
-HEADER = "_inlade_header"  # string: the column that a row's value came from; null if the row has none
 
 _ANY_TEXT = CellTypes.TEXT | CellTypes.GROUPED
 

@@ -96,12 +96,16 @@ class _NumberEvidence:
 
     def observe(self, cells: pa.Array) -> None:
         if CellTypes.NUMBER in self.held:
-            if not self.held & (CellTypes.TEXT | CellTypes.PERCENT):
+            if not self.held & (CellTypes.TEXT | CellTypes.PERCENT | CellTypes.CURRENCY):
                 return
             self.counts["%"] += CellTypes.PERCENT in self.held
-            texts = cells.filter(pc.invert(are_numbers(cells, self.held)))  # typed numbers are no evidence
-            self.counts[None] += len(cells) - cells.null_count - len(texts) + texts.null_count
-            cells = texts
+            typed = are_numbers(cells, self.held)  # these are no evidence of marks
+            if CellTypes.CURRENCY in self.held:
+                _, affixes, places = split_amounts(cells.filter(typed))
+                self.counts.update(affixes[place].unit for place in places.to_pylist())
+            else:
+                self.counts[None] += typed.true_count
+            cells = cells.filter(pc.invert(typed))
         marks = _marks_in(cells)
         is_bare = not marks.translate(None, b".,' +eE")
         if is_bare and not (b"-" in content(cells) and pc.ends_with(cells, "-").true_count):

@@ -31,6 +31,8 @@ class Spelling:
     has_affixes: bool = field(default=False, kw_only=True)  # as a feed's numbers may: $5, (5), 5%
     found_currency: str | None = field(default=None, kw_only=True)  # the commonest in the column, or MIXED
     has_percent_signs: bool = field(default=False, kw_only=True)  # so a bare number's scale is unknown
+    # For the values of `unpivot` that have currencies: how each header that they came from writes them.
+    by_header: "tuple[tuple[str, Spelling], ...]" = field(default=(), kw_only=True)
     typed: bool = field(default=False, kw_only=True)  # the cells are Inlade's texts of typed values
     stored: Kind | None = field(default=None, kw_only=True)  # what a database held the cells as
     held: CellTypes = field(default=CellTypes(0), kw_only=True)  # the same, for a workbook or JSON

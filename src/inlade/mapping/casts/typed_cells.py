@@ -16,6 +16,8 @@ Cast = Callable[[pa.Array, ColumnType, Spelling], Outcome]
 
 _PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 _PERCENTAGE = r"^-?[0-9]+(?:\.[0-9]+)?%$"
+_MONEY = r"^-?[0-9]+(?:\.[0-9]+)? [^\s0-9.,]+$"
+_GROUPED_MONEY = r"^-?[1-9][0-9]{0,2}\.[0-9]{3} "  # always text: a number cell gets a fourth place
 _GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}%?$"
 
 
@@ -26,6 +28,9 @@ def are_numbers(cells: pa.Array, held: CellTypes) -> pa.Array:
     )
     if CellTypes.GROUPED in held:
         plain = pc.and_not(plain, pc.match_substring_regex(cells, _GROUPED))
+    if CellTypes.CURRENCY in held:
+        is_money = pc.match_substring_regex(cells, _MONEY)
+        plain = pc.or_(plain, pc.and_not(is_money, pc.match_substring_regex(cells, _GROUPED_MONEY)))
     return plain.fill_null(False)
 
 
@@ -39,10 +44,12 @@ def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast)
     for_numbers = Spelling(".", "", rounding=spelling.rounding, typed=CellTypes.FLOAT not in held)
     # A workbook stores a percentage as a fraction, and only under `points` does it arrive with its sign.
     is_on_scale = CellTypes.FLOAT in held and spelling.percent == "fraction"
-    if CellTypes.PERCENT in held or (spelling.has_percent_signs and not is_on_scale):
+    if held & (CellTypes.PERCENT | CellTypes.CURRENCY) or (spelling.has_percent_signs and not is_on_scale):
         for_numbers = replace(
             for_numbers,
             percent=spelling.percent,
+            currency=spelling.currency,
+            found_currency=spelling.found_currency,
             has_affixes=True,
             has_percent_signs=spelling.has_percent_signs,
             interface=spelling.interface,
@@ -64,5 +71,5 @@ def cast_held(cells: pa.Array, type: ColumnType, spelling: Spelling, cast: Cast)
 
 def _as_shown(number: str) -> str:
     """Round to the 15 digits that a spreadsheet shows: it stores 0.1 + 0.2 as 0.30000000000000004."""
-    is_fraction = "." in number and not number.endswith("%")
+    is_fraction = "." in number and number[-1].isdigit()
     return f"{float(number):.15g}" if is_fraction and abs(float(number)) < 10**13 else number
