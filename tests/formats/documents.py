@@ -4,7 +4,7 @@ import re
 
 from formats.reading import drain
 
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.model.documents import RECORD
 from inlade.model.feeds import ABSENT, CELLS, FAULT, ReadOptions
 from inlade.model.names import loose
@@ -27,7 +27,7 @@ def read_documents(*paths, children=CHILDREN, known=KNOWN, **options):
 
 def by_record(feed, children=CHILDREN):
     """Each row's id, and its filled cells under their names within the level."""
-    top, columns, shown = Level(children), feed.layout.columns, []
+    top, columns, shown = ListTree(children), feed.layout.columns, []
     assert columns[0] == RECORD
     assert set(children) <= set(columns)
     for row in feed.table.to_pylist():

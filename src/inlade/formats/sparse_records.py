@@ -21,7 +21,7 @@ from inlade.formats.batches import (
     feed_batch,
 )
 from inlade.formats.encodings import row_too_long
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.documents import RECORD
@@ -53,8 +53,8 @@ class _Chunk:
 class RecordSpool:
     """Keeps records, each a dict by path, as the feed's columns are known only after the last."""
 
-    def __init__(self, name: str, contents: str, resources: ExitStack, top: Level | None = None) -> None:
-        self._top = top or Level()
+    def __init__(self, name: str, contents: str, resources: ExitStack, top: ListTree | None = None) -> None:
+        self._top = top or ListTree()
         self.moved: dict[str, str] = {}  # paths whose values belong in the column of another path
         self._name = name
         self._spool: Spool[_Chunk] = Spool(contents, resources)
@@ -136,11 +136,11 @@ class RecordSpool:
 class Records:
     """The records of a JSON or XML file, whose values are all text."""
 
-    def __init__(self, name: str, resources: ExitStack, top: Level | None = None) -> None:
+    def __init__(self, name: str, resources: ExitStack, top: ListTree | None = None) -> None:
         self.held: dict[str, int] = {}  # each path in order of appearance, with the flags of `CellTypes`
         self.count = 0
         self.lists: set[str] = set()  # paths at which a lone value is a list of one
-        self.top = top or Level()
+        self.top = top or ListTree()
         self._name = name
         self._spool = RecordSpool(name, f"the records of {name}", resources, top)
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import GuardError
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.lake.staged import StagedVersion
 from inlade.loading.repeated_rows import cell_texts, digest_sql, flags_of, unrepeated
 from inlade.loading.transforms.expansion import are_empty
@@ -124,7 +124,7 @@ def _texts(
 ) -> Iterator[pa.Table]:
     """Yield each row's cells as `names`, and a `key` that is null where it continues the document above."""
     layout, read = version.layout, definition.read
-    lists = {level.path for level in Level(read.children)}
+    lists = {level.path for level in ListTree(read.children)}
     for batch in version.batches():
         if definition.group_by:
             cells = [batch[find_header(name, layout)] for name in definition.group_by]

@@ -78,7 +78,7 @@ class RowWriter:
         # `write` leaves these for the import's state.
         self.memory: PrunedRowsTracker | None = None
         self.open_rejects: OpenRejects | None = None
-        self.count_known: Callable[[], int] = int  # the rejects so far that an earlier run has had too
+        self.count_known: Callable[[], int] = lambda: 0  # the rejects that an earlier run has had too
 
     def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
         """If tables are loaded later, the rows to prune are only found and checked."""
@@ -86,7 +86,8 @@ class RowWriter:
         context.tally.counts["read"] = prepared.sent.rows - prepared.key_rows
         if context.tracker:
             self.open_rejects = context.tracker.open_rejects(self.workspace, self.rejects, prepared)
-        self.count_known = self.open_rejects.count_known if self.open_rejects else int
+        if self.open_rejects:
+            self.count_known = self.open_rejects.count_known
         try:
             deferred = self._change_table(loaded_later)
         except GuardError as error:

@@ -8,7 +8,7 @@ from inlade.errors import UsageError
 from inlade.mapping.binding import Binding, CurrentFlag, Period
 from inlade.mapping.constants import cast_constant, default_of
 from inlade.mapping.names import find_column
-from inlade.model.definitions import History
+from inlade.model.definitions import HistoryRule
 from inlade.model.tables import Column, Kind, Table, UniqueKey
 
 _KINDS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TEXT)
@@ -31,7 +31,7 @@ _FLAG_TEXTS = (
 )
 
 
-def bind_period(history: History, table: Table, timezone: str | None) -> Period:
+def bind_period(history: HistoryRule, table: Table, timezone: str | None) -> Period:
     start, end = find_column(table, history.start), find_column(table, history.end)
     if start == end:
         raise UsageError(f"`history` needs two columns, but `from` and `to` are both {start.name}.")
@@ -156,7 +156,7 @@ def _resolution(column: Column) -> tuple[Kind, int]:
     return column.type.kind, 6 if column.type.scale is None else column.type.scale
 
 
-def _open_value(history: History, end: Column, timezone: str | None) -> str | None:
+def _open_value(history: HistoryRule, end: Column, timezone: str | None) -> str | None:
     if history.open is not None:
         return cast_constant(end, history.open, timezone or "UTC")
     if end.constant_default is None and not end.nullable:

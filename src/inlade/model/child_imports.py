@@ -32,7 +32,7 @@ def as_child(
     """Tie an import to its parent, whose feed and settings it shares. `name` is the name of its list."""
     if not name.strip() or set(name) & set("/[]"):
         raise OptionError("child", f"cannot have the name {name!r}. " + _NESTING)
-    path = header_in(parent.link.path if parent.link else "", name)
+    path = header_in(parent.path, name)
     root = parent.link.root if parent.link else parent.name
     return replace(
         child,

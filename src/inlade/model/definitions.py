@@ -182,7 +182,7 @@ class Prune:
 
 
 @dataclass(frozen=True)
-class History:
+class HistoryRule:
     """Keep each state of a key as a row with a period: a change ends the open row, and inserts a new one."""
 
     start: str
@@ -283,7 +283,7 @@ class ImportDefinition:
     unpivot: Unpivot | None = None
     split: Split | None = None
     newer: str | None = None
-    history: History | None = None
+    history: HistoryRule | None = None
     prune: Prune | None = None
     cascade: bool = False  # deletes may reach other tables
     version_column: str | None = None
@@ -310,6 +310,11 @@ class ImportDefinition:
             self.history.require_fits(self)
         if self.key and not self.mode.keyed:
             raise OptionError("key", f"does not go with the mode {self.mode}, which matches no rows.")
+
+    @property
+    def path(self) -> str:
+        """A child's lists from the top down, as in `lines/taxes`. Empty for a top-level import."""
+        return self.link.path if self.link else ""
 
     def require_keeps_other_rows(self) -> None:
         """Refuse `replace` for a run that must leave the rows outside its feed alone."""

@@ -131,7 +131,7 @@ class SkippedRow:
     line: int
     kind: str  # totals, heading, footer or type
     cells: tuple[str, ...]
-    count: int = 1  # The records of one type have one entry, with the first line and the type's code.
+    count: int = 1  # the skipped records of one type share an entry, with the first line and the type's code
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from inlade.errors import FeedError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.model import arrays
 from inlade.model.documents import RECORD
 from inlade.model.feeds import (
@@ -51,7 +51,7 @@ class FeedUnion:
     ) -> None:
         self._open_one, self._reopens = open_one, reopens
         self._parts = [self._inspect(path, stack) for path in paths]
-        self._top = Level(children)
+        self._top = ListTree(children)
         self._headers: list[str] = []
         self._types: list[pa.DataType] = []
         self._places = [self._place(part) for part in self._parts]

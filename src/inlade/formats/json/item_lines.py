@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from inlade.formats.json.records import DECODER, Items
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 
 _GAP = re.compile(r"[ \t\r\n,:]*")
 
@@ -16,7 +16,7 @@ class ItemLines:
         self._text, self._at = text, 0
         self._line, self._counted = line, 0
 
-    def record(self, level: Level, prefix: str = "") -> Any:
+    def record(self, level: ListTree, prefix: str = "") -> Any:
         """The next value, with `Items` in place of the level's lists."""
         if not level.lists or self._text[self._at] != "{":
             return self._value()
@@ -34,7 +34,7 @@ class ItemLines:
         self._at += 1
         return tuple(members)
 
-    def _items(self, level: Level) -> Any:
+    def _items(self, level: ListTree) -> Any:
         items = Items()
         if self._text[self._at] == "{":
             self._add(items, level)
@@ -47,7 +47,7 @@ class ItemLines:
         self._at += 1
         return items
 
-    def _add(self, items: Items, level: Level) -> None:
+    def _add(self, items: Items, level: ListTree) -> None:
         self._line += self._text.count("\n", self._counted, self._at)
         self._counted = self._at
         items.lines.append(self._line)

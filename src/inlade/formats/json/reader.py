@@ -14,7 +14,7 @@ from inlade.formats.encodings import TextReader
 from inlade.formats.json.item_lines import ItemLines
 from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import Scanner
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
@@ -32,7 +32,7 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
     if options.records is None and not file.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
         stream = file.seekable()
         steps = _find_records(
-            Scanner(stream, file.name, options.encoding), file.name, is_known, Level(options.children)
+            Scanner(stream, file.name, options.encoding), file.name, is_known, ListTree(options.children)
         )
         stream.seek(0)
     scanner = Scanner(stream, file.name, options.encoding)
@@ -160,7 +160,7 @@ class _Survey:
     """The lists in a document that may hold its records."""
 
     knows: HeaderTest
-    top: Level
+    top: ListTree
     lists: dict[Steps, set[str]] = field(default_factory=dict)  # lists of objects, each with its known keys
     empty_lists: list[Steps] = field(default_factory=list)
     top_keys: set[str] = field(default_factory=set)  # the known fields of the top object itself
@@ -216,7 +216,7 @@ class _Survey:
                 self.keys.setdefault(path[:-1], set()).add(path[-1])
 
 
-def _find_records(scanner: Scanner, name: str, is_known: HeaderTest, top: Level) -> Steps:
+def _find_records(scanner: Scanner, name: str, is_known: HeaderTest, top: ListTree) -> Steps:
     """The path of the one list that fits the table better than the top object does; else the top."""
     if scanner.peek() != "{":
         return ()

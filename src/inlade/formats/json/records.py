@@ -9,7 +9,7 @@ from typing import Any
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_COLUMNS, printable
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
 from inlade.messages import advice
@@ -56,13 +56,13 @@ class Items(list[Any]):
 class _Scope:
     """The objects at one path. It remembers the keys whose values need no more than copying."""
 
-    def __init__(self, level: Level, prefix: str = "", depth: int = 1, only_known: bool = False) -> None:
+    def __init__(self, level: ListTree, prefix: str = "", depth: int = 1, only_known: bool = False) -> None:
         if depth > MAX_DEPTH:
             raise RecursionError
         self.level, self.prefix, self.depth, self.only_known = level, prefix, depth, only_known
         self.texts: dict[str, str] = {}  # each key with its header
         self.numbers: dict[str, str] = {}
-        self.lists: dict[str, Level] = {}
+        self.lists: dict[str, ListTree] = {}
         self.objects: dict[str, _Scope] = {}
 
 
@@ -74,9 +74,9 @@ class JsonRecords:
         self._name, self._resources = name, resources
         self._knows = lru_cache(2**16)(is_known)
         self._fault: str | None = None
-        self._lists: dict[Level, list[Any]] = {}  # of the record in hand
+        self._lists: dict[ListTree, list[Any]] = {}  # of the record in hand
         self._first_refusal: str | None = None
-        self._start(Level(children))
+        self._start(ListTree(children))
 
     def add(self, line: int, value: object, fault: str | None = None) -> None:
         try:
@@ -84,7 +84,7 @@ class JsonRecords:
                 self.refuse(line, "the record is not a JSON object", _to_json(value, 0))
                 return
             if not self.documents and {RECORD, "_reason"} <= dict(value).keys():
-                self._start(Level())  # a rejects file that was saved as JSON has a record for each row
+                self._start(ListTree())  # a rejects file that was saved as JSON has a record for each row
             self.documents += 1
             record_id = document_id(self.documents) if self.top.lists else None
             self._add(line, value, self._scopes[self.top], record_id, fault)
@@ -109,7 +109,7 @@ class JsonRecords:
             )
         return self._records.feed(textual=False)
 
-    def _start(self, top: Level) -> None:
+    def _start(self, top: ListTree) -> None:
         self.top = top
         self._records = Records(self._name, self._resources, top)
         self._scopes = {level: _Scope(level) for level in top}
@@ -215,7 +215,7 @@ class JsonRecords:
         held = self._records.held
         held[path] = held.get(path, 0) | flags
 
-    def _is_field(self, level: Level, name: str, value: object) -> bool:
+    def _is_field(self, level: ListTree, name: str, value: object) -> bool:
         """Note a fault if the field stands in a list's way. False if it can have no column."""
         if (inner := level.list_within(name)) and type(value) is not tuple and value not in _EMPTY:
             self._fault = f"{name} is not an object, so it cannot hold the list {inner.name}"
@@ -224,7 +224,7 @@ class JsonRecords:
             return False
         return True
 
-    def _add_list(self, level: Level, value: Any) -> None:
+    def _add_list(self, level: ListTree, value: Any) -> None:
         if value is None:
             return
         if type(value) is tuple and value:
@@ -238,7 +238,7 @@ class JsonRecords:
         self._lists[level] = value
 
 
-def _as_record(item: object, level: Level) -> tuple[Members, str | None]:
+def _as_record(item: object, level: ListTree) -> tuple[Members, str | None]:
     """The fields and the fault of an item that is not an object."""
     if item is None or isinstance(item, list):
         return (), f"an item of {level.path} is {_shown(item)}, which is not a record"

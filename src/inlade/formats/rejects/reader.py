@@ -139,10 +139,6 @@ def _batches(
             if name in structure and faulty.true_count:
                 held = [cells[place] if cells and place < len(cells) else "" for cells in records]
                 columns[-1] = pc.if_else(faulty, arrays.strings(held), columns[-1])
-        if RECORD in names and faulty.true_count:  # A faulty row stays in its document.
-            at = names.index(RECORD)
-            ids = arrays.strings([cells[at] if cells and at < len(cells) else "" for cells in records])
-            columns[at] = pc.if_else(faulty, ids, columns[at])
         rows = feed_batch(names, columns, file, batch[LINE], faults, records, [row or None for row in absent])
         yield rows.append_column(SENT_AS, _sent_as(batch, origin))
 

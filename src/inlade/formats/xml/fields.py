@@ -8,7 +8,7 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.sparse_records import Fields, ListText, Records
 from inlade.formats.xml.lists import ListFinder, Lists, has_text, is_nil
@@ -48,7 +48,7 @@ class Flattener:
         self._records.add(line, *self._fields(record, self.top))
 
     def _add_tree(
-        self, record: Element, level: Level, record_id: str, lines: Mapping[Element, int], has_names: bool
+        self, record: Element, level: ListTree, record_id: str, lines: Mapping[Element, int], has_names: bool
     ) -> None:
         is_null = is_nil(record) or not (len(record) or record.attrib or has_text(record))
         if has_names:
@@ -64,7 +64,7 @@ class Flattener:
             for position, item in enumerate(lists.items.get(inner, ()), 1):
                 self._add_tree(item, inner, child_id(record_id, inner.name, position), lines, has_names)
 
-    def _fields(self, record: Element, level: Level) -> tuple[Fields, str | None]:
+    def _fields(self, record: Element, level: ListTree) -> tuple[Fields, str | None]:
         by_path: ValuesByPath = {}
         self._gather(record, level.prefix, by_path)
         if not len(record) and has_text(record):
@@ -95,7 +95,7 @@ class Flattener:
         self._distinct.update(path for path in fields if "@" in path and path.replace("@", "") in fields)
         return fields, fault
 
-    def _text_path(self, record: Element, level: Level) -> str:
+    def _text_path(self, record: Element, level: ListTree) -> str:
         """A child's own text is named after its list, unless the mapping names only its element."""
         by_tag, by_list = level.prefix + record.tag, level.prefix + level.value_field
         return by_tag if not level.path or (self._knows(by_tag) and not self._knows(by_list)) else by_list

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.xml.named_fields import is_plural, naming_attributes, plain_name
 
@@ -14,7 +14,7 @@ _OF_WRAPPERS = frozenset(("count", "size", "length", "total", "type", "class")) 
 
 @dataclass
 class Lists:
-    items: dict[Level, list[Element]] = field(default_factory=dict)
+    items: dict[ListTree, list[Element]] = field(default_factory=dict)
     fault: str | None = None
 
 
@@ -30,9 +30,9 @@ class ListFinder:
     def __init__(self, knows: HeaderTest) -> None:
         self._knows = knows
 
-    def take(self, record: Element, level: Level) -> Lists:
+    def take(self, record: Element, level: ListTree) -> Lists:
         """Remove the record's lists from it, and return their items."""
-        lists, found = Lists(), dict[Level, list[tuple[Element, Element]]]()
+        lists, found = Lists(), dict[ListTree, list[tuple[Element, Element]]]()
         for inner, parent, element in self._matches(record, level, "", lists):
             found.setdefault(inner, []).append((parent, element))
         taken: dict[Element, set[Element]] = {}
@@ -45,8 +45,8 @@ class ListFinder:
         return lists
 
     def _matches(
-        self, parent: Element, level: Level, prefix: str, lists: Lists
-    ) -> Iterator[tuple[Level, Element, Element]]:
+        self, parent: Element, level: ListTree, prefix: str, lists: Lists
+    ) -> Iterator[tuple[ListTree, Element, Element]]:
         for key in list(parent.attrib):
             if inner := level.list_at(prefix + plain_name(key)):
                 lists.fault = f"{inner.path} is the attribute {parent.attrib.pop(key)!r}, which is not a list"
@@ -65,7 +65,7 @@ class ListFinder:
                     lists.items.setdefault(inner, [])
                 yield from self._matches(child, level, f"{name}.", lists)
 
-    def _add(self, lists: Lists, level: Level, element: Element, is_alone: bool) -> bool:
+    def _add(self, lists: Lists, level: ListTree, element: Element, is_alone: bool) -> bool:
         """Add the element or its items. False if what is left of it are fields of the parent."""
         if is_alone and is_nil(element):
             return True
@@ -87,13 +87,13 @@ class ListFinder:
             lists.fault = f"{level.path} has elements of another kind among its {items[0].tag} elements"
         return has_others or not len(element)
 
-    def _needs_fields(self, element: Element, level: Level) -> bool:
+    def _needs_fields(self, element: Element, level: ListTree) -> bool:
         """Whether text in this element cannot be an item, as in `<lines>none</lines>`."""
         names = (level.value_field, element.tag)
         is_used = any(self._knows(level.prefix + name) for name in (*names, *element.attrib))
         return not is_used and plain_name(element.tag).endswith(("s", "list"))
 
-    def _wrapped(self, element: Element, level: Level, is_alone: bool) -> list[Element] | None:
+    def _wrapped(self, element: Element, level: ListTree, is_alone: bool) -> list[Element] | None:
         """The items, if the element is a wrapper and not itself an item."""
         if named := [
             child for child in element if is_plural(element.tag, child.tag) and not level.list_at(child.tag)
@@ -117,7 +117,7 @@ class ListFinder:
             return list(element)
         return list(element) if is_uniform and self._knows(level.prefix + level.value_field) else None
 
-    def _is_field(self, child: Element, level: Level) -> bool:
+    def _is_field(self, child: Element, level: ListTree) -> bool:
         name = plain_name(child.tag)
         if level.list_at(name) or level.list_within(name) or naming_attributes(child.tag, child.attrib):
             return not (len(child) and self._has_fields(child, level))
@@ -130,6 +130,6 @@ class ListFinder:
             )
         return self._knows(level.prefix + child.tag) and not self._has_fields(child, level)
 
-    def _has_fields(self, element: Element, level: Level) -> bool:
+    def _has_fields(self, element: Element, level: ListTree) -> bool:
         names = (*element.attrib, *(child.tag for child in element))
         return any(self._knows(level.prefix + name) for name in names)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.model.feeds import SPLIT_MARK
 from inlade.model.names import loose
@@ -70,7 +70,7 @@ class NamedFields:
         self._knows = knows
         self._unknown: set[str] = set()
 
-    def rename(self, element: Element, level: Level, prefix: str = "") -> None:
+    def rename(self, element: Element, level: ListTree, prefix: str = "") -> None:
         """Rename the fields of a record in place. Its lists, and markup that is a value, stay as they are."""
         taken: set[str] | None = None
         for child in list(element):
@@ -88,7 +88,7 @@ class NamedFields:
                     self._lift(child, element, level, taken)
                 self.rename(child, level, f"{path}.")
 
-    def _lift(self, wrapper: Element, record: Element, level: Level, taken: set[str]) -> None:
+    def _lift(self, wrapper: Element, record: Element, level: ListTree, taken: set[str]) -> None:
         """The fields in `<fields>` are the record's own, unless the mapping names them by their path."""
         kept, within = [], f"{level.prefix}{wrapper.tag}."
         for child in wrapper:
@@ -106,7 +106,7 @@ class NamedFields:
         if not kept and not wrapper.attrib:
             record.remove(wrapper)
 
-    def _name(self, element: Element, keys: list[str], level: Level, prefix: str, taken: set[str]) -> bool:
+    def _name(self, element: Element, keys: list[str], level: ListTree, prefix: str, taken: set[str]) -> bool:
         start = level.prefix + prefix
         if self._is_mapped(start + element.tag, keys):
             return False

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.batches import MAX_ROW_BYTES
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.formats.sparse_records import Records
 from inlade.formats.xml.events import XmlEvents
@@ -26,7 +26,7 @@ _NODE_BYTES = 64  # counted for each element, besides its text
 
 
 def read_xml(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed:
-    stream, path, top = file.stream, options.records, Level(options.children)
+    stream, path, top = file.stream, options.records, ListTree(options.children)
     if path is None:
         stream = file.seekable()
         path = find_records(XmlEvents(stream, file.name, options.encoding), is_known, top)

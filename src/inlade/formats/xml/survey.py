@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 
 from inlade.errors import FeedError
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.formats.xml.named_fields import is_plural, naming_attributes
@@ -17,7 +17,7 @@ _MAX_SHOWN = 8
 _OLD_SPREADSHEET = "urn:schemas-microsoft-com:office:spreadsheet "
 
 
-def find_records(events: XmlEvents, is_known: HeaderTest, top: Level) -> str | None:
+def find_records(events: XmlEvents, is_known: HeaderTest, top: ListTree) -> str | None:
     """The path whose fields fit the table best, or None for an empty root. Raises if it has rivals."""
     knows = lru_cache(2**14)(is_known)
     counts, fields = _survey(events, knows)
@@ -58,7 +58,7 @@ def find_records(events: XmlEvents, is_known: HeaderTest, top: Level) -> str | N
     return None if len(rivals[0]) == 1 and not any(known.values()) and len(counts) == 1 else paths[0]
 
 
-def _without_children(fields: dict[Path, set[str]], top: Level, knows: HeaderTest) -> dict[Path, set[str]]:
+def _without_children(fields: dict[Path, set[str]], top: ListTree, knows: HeaderTest) -> dict[Path, set[str]]:
     """Drop the elements in lists of children, and count each list as a field of the element that has it."""
     lists: dict[Path, set[str]] = defaultdict(set)
     for path, names in fields.items():

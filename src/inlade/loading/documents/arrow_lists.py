@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inlade.errors import UsageError
 from inlade.formats.arrow import flattened
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.mapping.casts.arrow_text import is_list
 from inlade.mapping.names import listed
@@ -35,7 +35,9 @@ class _Rows:
     faults: pa.Array
 
 
-def unnest_batch(batch: pa.RecordBatch, top: Level, is_known: HeaderTest, is_sparse: bool) -> pa.RecordBatch:
+def unnest_batch(
+    batch: pa.RecordBatch, top: ListTree, is_known: HeaderTest, is_sparse: bool
+) -> pa.RecordBatch:
     """Return a row for each record, with its id, its lists and a child's fields. LINE is its owner's ROW."""
     owners = batch[ROW]
     ids = arrays.concat("#", pc.add(owners, 1).cast(pa.string()))
@@ -49,7 +51,7 @@ def unnest_batch(batch: pa.RecordBatch, top: Level, is_known: HeaderTest, is_spa
 
 
 def _tables(
-    level: Level, rows: _Rows, columns: Columns, is_known: HeaderTest, is_sparse: bool
+    level: ListTree, rows: _Rows, columns: Columns, is_known: HeaderTest, is_sparse: bool
 ) -> Iterator[pa.RecordBatch]:
     lists = [_list_of(level, inner, columns, len(rows.ids), is_sparse) for inner in level.lists]
     own = [(pa.field(RECORD, pa.string()), rows.ids)]
@@ -71,7 +73,7 @@ def _tables(
         yield from _tables(inner, *_children(rows, items, inner, place), is_known, is_sparse)
 
 
-def _children(parents: _Rows, lists: pa.Array, level: Level, place: int) -> tuple[_Rows, Columns]:
+def _children(parents: _Rows, lists: pa.Array, level: ListTree, place: int) -> tuple[_Rows, Columns]:
     items, item_field = lists.flatten(), lists.type.value_field
     lengths = pc.list_value_length(lists).cast(pa.int64()).fill_null(0)
     # A null list may have items in its storage, so the offsets are made anew.
@@ -92,7 +94,7 @@ def _children(parents: _Rows, lists: pa.Array, level: Level, place: int) -> tupl
     return rows, [] if pa.types.is_null(items.type) else [(item_field.with_name(level.value_field), items)]
 
 
-def _list_of(level: Level, inner: Level, columns: Columns, count: int, is_sparse: bool) -> pa.Array:
+def _list_of(level: ListTree, inner: ListTree, columns: Columns, count: int, is_sparse: bool) -> pa.Array:
     found = [values for name, values in _candidates(level, columns) if level.list_at(name) is inner]
     if not found and columns and level.path and not is_sparse:
         names = listed(field.name for field, _ in columns)
@@ -109,7 +111,7 @@ def _list_of(level: Level, inner: Level, columns: Columns, count: int, is_sparse
     return values
 
 
-def _candidates(level: Level, columns: Columns, prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
+def _candidates(level: ListTree, columns: Columns, prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
     """The fields by their dotted names, with those of each struct that holds a list."""
     for field, values in columns:
         name = prefix + field.name

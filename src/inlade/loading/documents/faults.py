@@ -73,7 +73,7 @@ class Faults:
         text = "'Line ' || line || ': ' || coalesce(label || ': ', '') || reason"
         return str(self._workspace.value(f"select {text} from {self.name} order by source limit 1"))
 
-    def pardon_losers(self) -> None:
+    def drop_stale_conflicts(self) -> None:
         """Give a document another chance if the earlier one that had taken its value is itself held back."""
         losers = f"{self.name} where rival < document and rival in (select document from {self.holds})"
         if self._pardons < MOST_PARDONS and self._workspace.value(f"delete from {losers}"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from inlade.errors import UsageError
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.loading.feeds import HeaderTest
 from inlade.loading.prepare_step import reshaped_layout
 from inlade.mapping.binder import bind
@@ -42,7 +42,7 @@ class LevelHeaders:
 
     @property
     def path(self) -> str:
-        return self.definition.link.path if self.definition.link else ""
+        return self.definition.path
 
     @property
     def name(self) -> str:
@@ -71,13 +71,11 @@ def is_known_header(definition: ImportDefinition, tests: Mapping[str, HeaderTest
 
     A list's fields have its path before them, but the rows of a group serve all levels below.
     """
-    owner = Level(definition.read.children).owner_of(header)
+    owner = ListTree(definition.read.children).owner_of(header)
     name = header.removeprefix(owner.prefix)
     if header == RECORD or owner.list_at(name):
         return True
-    top = next(
-        level for level in levels_of(definition) if (level.link.path if level.link else "") == owner.path
-    )
+    top = next(level for level in levels_of(definition) if level.path == owner.path)
     return any(
         tests[level.name](name) or loose(name) in map(loose, level.group_by)
         for level in (levels_of(top) if top.group_by else [top])
@@ -95,7 +93,7 @@ def header_test_in(definition: ImportDefinition, catalog: Catalog | None) -> Hea
 
 def divide_headers(definition: ImportDefinition, layout: Layout, catalog: Catalog) -> LevelHeaders:
     """`layout` has a row for each record, as `model.documents` describes, unless the import groups rows."""
-    lists = Level(definition.read.children)
+    lists = ListTree(definition.read.children)
     columns: dict[str, dict[str, str]] = {level.path: {} for level in lists}
     for name in layout.columns:
         if not (lists.lists and (name == RECORD or name in columns)):
@@ -103,7 +101,7 @@ def divide_headers(definition: ImportDefinition, layout: Layout, catalog: Catalo
             columns[owner.path][name.removeprefix(owner.prefix)] = name
 
     def build(level: ImportDefinition, parent: LevelHeaders | None) -> LevelHeaders:
-        path = level.link.path if level.link else ""
+        path = level.path
         is_list = parent is None or path in columns
         in_feed, inherited = columns.get(path, {}), {}
         if parent:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from inlade.errors import CastError, UsageError
 from inlade.formats.batches import column_names, feed_batch, sliced
 from inlade.formats.json.records import DECODER, JsonRecords
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.rejects.file import cell_texts
 from inlade.lake.staged import StagedVersion
@@ -34,7 +34,7 @@ def unnest_lists(
     sent: StagedVersion, paths: Sequence[str], is_known: Callable[[str], bool], lake: Lake
 ) -> StagedVersion:
     """Return the rows in the form of `model.documents`. Each has OWNER, its document's ROW in `sent`."""
-    top = Level(paths)
+    top = ListTree(paths)
     sources = source_columns(sent.layout, top)
     with ExitStack() as resources:
         try:
@@ -48,7 +48,7 @@ def unnest_lists(
     return replace(unnested, skipped=sent.skipped, news_at=sent.news_at)
 
 
-def source_columns(layout: Layout, top: Level) -> list[str]:
+def source_columns(layout: Layout, top: ListTree) -> list[str]:
     """The columns that are lists, or objects with a list in them."""
     for name in layout.columns:
         if (owner := top.owner_of(name)) is not top:
@@ -59,7 +59,7 @@ def source_columns(layout: Layout, top: Level) -> list[str]:
     sources: list[str] = []
     for level in top.lists:
         found = [name for name in layout.columns if top.list_at(name) is level]
-        found = found or [name for name in layout.columns if Level([level.path]).list_within(name)][:1]
+        found = found or [name for name in layout.columns if ListTree([level.path]).list_within(name)][:1]
         if not found and not layout.is_sparse:
             raise UsageError(
                 f"The feed has no header {level.name!r} to hold a list of children. It has "
@@ -73,7 +73,7 @@ def source_columns(layout: Layout, top: Level) -> list[str]:
     return [name for name in dict.fromkeys(sources) if not name.startswith(within)]
 
 
-def _from_arrow(sent: StagedVersion, sources: list[str], top: Level, is_known: HeaderTest) -> Feed:
+def _from_arrow(sent: StagedVersion, sources: list[str], top: ListTree, is_known: HeaderTest) -> Feed:
     unnested = (unnest_batch(batch, top, is_known, sent.layout.is_sparse) for batch in sent.batches(sources))
     first = next(unnested)  # which shows whether the types are fit
     headers = tuple(name for name in first.column_names if name not in (LINE, FAULT))
@@ -90,7 +90,7 @@ def _from_arrow(sent: StagedVersion, sources: list[str], top: Level, is_known: H
     return Feed((), Layout(headers, headers, textual=False), batches(), lambda: count)
 
 
-def _from_json(sent: StagedVersion, sources: list[str], top: Level, records: JsonRecords) -> Feed:
+def _from_json(sent: StagedVersion, sources: list[str], top: ListTree, records: JsonRecords) -> Feed:
     """Read each row's lists as a JSON record whose line is the row's number."""
     are_arrays = [
         (sent.schema.field(name).metadata or {}).get(KIND) == Kind.ARRAY.encode() for name in sources
@@ -119,7 +119,7 @@ def _is_of_database(sent: StagedVersion, name: str) -> bool:
     return KIND in (sent.schema.field(name).metadata or {})
 
 
-def _without_null_lists(value: object, level: Level, is_top: bool = False) -> object:
+def _without_null_lists(value: object, level: ListTree, is_top: bool = False) -> object:
     """Turn the null lists within a record's items into empty ones. `_Join` sees to the record's own."""
     if isinstance(value, list):
         return [_without_null_lists(item, level) for item in value]
@@ -145,7 +145,7 @@ def _decoded(cell: str, is_array: bool) -> object:
 class _Join:
     """Puts each top-level record's own cells, and every row's origin, beside the rows of the lists."""
 
-    def __init__(self, sent: StagedVersion, inner: Layout, top: Level) -> None:
+    def __init__(self, sent: StagedVersion, inner: Layout, top: ListTree) -> None:
         self._sent, self._inner = sent, inner
         self._lists = {name: level.path for name in sent.layout.columns if (level := top.list_at(name))}
         self._own = [name for name in sent.layout.columns if name not in self._lists]

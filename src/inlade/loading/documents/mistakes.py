@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from inlade.errors import FeedError, GuardError, HookError, UsageError
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.loading.documents.headers import LevelHeaders, divide_headers
 from inlade.loading.documents.lists import source_columns
 from inlade.mapping.binding import Binding, Lookup
@@ -38,7 +38,7 @@ def naming_child(child: ImportDefinition) -> Iterator[None]:
 def levels_with_headers(definition: ImportDefinition, sent: Layout, catalog: Catalog) -> list[LevelHeaders]:
     """Return the levels whose headers the feed shows. A list in a cell, or with no item, shows none."""
     if not definition.group_by and RECORD not in sent.columns:
-        lists = Level(definition.read.children)
+        lists = ListTree(definition.read.children)
         source_columns(sent, lists)
         own = {
             name: header

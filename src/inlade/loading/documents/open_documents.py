@@ -10,7 +10,7 @@ row in the delivery.
 from collections.abc import Sequence
 from typing import Any
 
-from inlade.formats.levels import Level
+from inlade.formats.list_tree import ListTree
 from inlade.lake.staged import StagedVersion
 from inlade.loading.documents.faults import Faults
 from inlade.loading.documents.level_writer import LevelWriter
@@ -46,7 +46,7 @@ class OpenDocuments(OpenRejects):
         super().__init__(workspace, Rejects(workspace), **settings)
         self._top, self._faults = top, faults
         self._has_owners = OWNER in levels.sent.schema.names
-        self._lists = Level(top.headers.definition.read.children)
+        self._lists = ListTree(top.headers.definition.read.children)
 
     def known_in(self, level: LevelWriter) -> int:
         """Count the level's rejects so far whose documents an earlier run has also rejected."""

@@ -64,7 +64,7 @@ class DocumentWriter:
             try:
                 return self._top.compare(compare)
             except StartOver:
-                self._faults.pardon_losers()
+                self._faults.drop_stale_conflicts()
 
     def _write_whole(self, loaded_later: Collection[TableName]) -> Removal | None:
         """A round starts over only when it has found another faulty document, so the loop ends."""
@@ -73,7 +73,7 @@ class DocumentWriter:
                 with self._transaction.savepoint():
                     return self._write_round(loaded_later)
             except StartOver:
-                self._faults.pardon_losers()
+                self._faults.drop_stale_conflicts()
             except RowRefusedError as refusal:
                 self._find_refused(refusal)
 

@@ -47,7 +47,7 @@ class Merger:
         )
         self._parents = ParentCreator(attempt)
 
-    def merge(self, guard: Callable[[], None], reject_more: Callable[[], int] = int) -> None:
+    def merge(self, guard: Callable[[], None], reject_more: Callable[[], int] = lambda: 0) -> None:
         """`guard` is called whenever more rejects are known, and may stop the import.
 
         `reject_more` may reject further rows before any is written, and returns how many.

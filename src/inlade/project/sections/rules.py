@@ -12,7 +12,7 @@ from inlade.model.child_imports import as_child, default_mode, with_children
 from inlade.model.definitions import (
     Duplicates,
     Empty,
-    History,
+    HistoryRule,
     Hooks,
     ImportDefinition,
     Mode,
@@ -138,8 +138,8 @@ class HistoryShape(Shape):
     open: Text | None = about("What `to` holds in an open row, such as 9999-12-31, if not NULL.")
     current: Text | None = about("A flag column, kept true in the open row and false in the others.")
 
-    def rule(self) -> History:
-        return History(self.from_, self.to, self.open, self.current)
+    def rule(self) -> HistoryRule:
+        return HistoryRule(self.from_, self.to, self.open, self.current)
 
 
 class RulesShape(Shape):
