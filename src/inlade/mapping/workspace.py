@@ -4,8 +4,7 @@ import copy
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,7 +27,7 @@ _FEW_COLUMNS = 32
 _BYTES_PER_COLUMN = 1 << 20
 
 # Opening a database takes as long as a small import's work in it, so one that has held little is reused.
-_spare: dict[tuple[int, int], Callable[[], duckdb.DuckDBPyConnection]] = {}  # by process id and memory
+_spare: dict[tuple[int, int], duckdb.DuckDBPyConnection] = {}  # by process id and memory
 
 
 def literal(text: str | None) -> str:
@@ -53,15 +52,6 @@ class Stream:
         return self._data.__arrow_c_stream__(requested_schema)
 
 
-def open_in_background(memory_limit: int) -> None:
-    """Open a database for the next workspace in the background."""
-    spare_key = os.getpid(), _duckdb_memory(memory_limit)
-    if spare_key not in _spare:
-        thread = ThreadPoolExecutor(1)
-        _keep_spare(spare_key, thread.submit(_connect, spare_key[1]).result)
-        thread.shutdown(wait=False)
-
-
 class Workspace:
     """A DuckDB database that any thread may use, each through its own connection."""
 
@@ -72,8 +62,7 @@ class Workspace:
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_THREAD))
         self._memory, self._working_memory, self._threads = memory, memory, threads
         self._spare_key = os.getpid(), memory
-        spare = _spare.pop(self._spare_key, None)
-        self._database = spare() if spare else _connect(memory)
+        self._database = _spare.pop(self._spare_key, None) or _connect(memory)
         self._database.execute(
             f"set threads = {threads}; set temp_directory = {literal(str(folder))}; create schema work"
         )
@@ -93,8 +82,9 @@ class Workspace:
                 for connection in self._connections:
                     connection.close()
                 self._database.execute("drop schema work cascade")
-                database = self._database
-                _keep_spare(self._spare_key, lambda: database)
+                if len(_spare) > 1:
+                    _spare.clear()
+                _spare[self._spare_key] = self._database
                 return
         self._database.close()
 
@@ -254,12 +244,6 @@ def storage_errors() -> Iterator[None]:
         if isinstance(error.__context__, KeyboardInterrupt) or "interrupted" in str(error):
             raise KeyboardInterrupt from None
         raise
-
-
-def _keep_spare(spare_key: tuple[int, int], database: Callable[[], duckdb.DuckDBPyConnection]) -> None:
-    if len(_spare) > 1:
-        _spare.clear()
-    _spare[spare_key] = database
 
 
 def _duckdb_memory(memory_limit: int) -> int:

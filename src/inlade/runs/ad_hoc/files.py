@@ -17,7 +17,6 @@ from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.import_context import ImportContext
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
-from inlade.mapping.workspace import open_in_background
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ALL_SHEETS, ReadOptions
@@ -105,7 +104,6 @@ def load(source: object, into: str | os.PathLike[str] | None, options: LoadOptio
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(connection_of(into, options))))
         home, memory_limit = find_home(), parse_size(options.get("memory_limit", DEFAULT_MEMORY))
-        open_in_background(memory_limit)
         lake = Lake(home.folder / "lake")
         feeds = _feeds(source, options, home.folder, lake, database.catalog, stack)
         if len(feeds) > 1 and "rejects" in options:
