@@ -22,6 +22,7 @@ NO_TELEMETRY = {
 class Measurement:
     seconds: float
     peak_bytes: int  # of the largest process, not counting the database server
+    cpu_seconds: float  # likewise without the server's
 
 
 def measure(command: Sequence[str | Path], folder: Path, status: int = 0) -> Measurement:
@@ -49,5 +50,5 @@ def measure(command: Sequence[str | Path], folder: Path, status: int = 0) -> Mea
         )
     if done.returncode or done.stdout.split()[-1] != str(status):
         raise BenchmarkError(f"{Path(command[0]).name} failed:\n{done.stderr[-4000:]}")
-    seconds, peak_bytes, _ = done.stdout.split()
-    return Measurement(float(seconds), int(peak_bytes))
+    seconds, cpu_seconds, peak_bytes, _ = done.stdout.split()
+    return Measurement(float(seconds), int(peak_bytes), float(cpu_seconds))
