@@ -1,11 +1,13 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import psycopg
 import pytest
 from support.loads import Loader, counts
 
 import inlade
+from inlade.targets.postgres.bulk_fk_check import WORTH_CHECKING
 
 # `mode` shows whether PostgreSQL's own checks were off while the row was written.
 TABLES = """
@@ -26,6 +28,14 @@ TABLES = """
     insert into bin values (1, 'main'), (2, 'main'), (3, 'back');
 """
 ORPHANS = "select count(*) from stock where site_id not in (select id from site)"
+NEXT_NUMBER = """
+    create function next_number() returns bigint language sql as $$ select count(*) + 1 from stock $$
+"""
+MODES = "select mode, count(*) from stock group by mode order by mode"
+
+
+def many(count=WORTH_CHECKING, prefix="s"):
+    return "sku,site\n" + "".join(f"{prefix}{n},{['HAM', 'LYO'][n % 2]}\n" for n in range(count))
 
 
 @pytest.fixture
@@ -34,6 +44,12 @@ def load(pg, write):
     return lambda text, **options: Loader(pg, write)(
         "stock", text, key=["sku"], bulk_fk_check=True, **options
     )
+
+
+@pytest.fixture
+def load_by_default(pg, write):
+    pg.execute(TABLES)
+    return lambda text: Loader(pg, write)("stock", text, key=["sku"])
 
 
 def wait_until(condition):
@@ -51,6 +67,63 @@ def test_new_rows_are_written_with_the_checks_off(pg, load, writers):
 
     assert (counts(result), result.warnings) == ({"inserted": 300}, ())
     assert pg.rows("select distinct mode, bin, seen is null from stock") == [("replica", "main", False)]
+
+
+@pytest.mark.parametrize(
+    ("count", "flags", "mode"),
+    [
+        (WORTH_CHECKING, [], "replica"),
+        (WORTH_CHECKING - 1, [], "origin"),
+        (WORTH_CHECKING, ["--no-bulk-fk-check"], "origin"),
+        (2, ["--bulk-fk-check"], "replica"),
+    ],
+)
+def test_it_is_used_where_it_pays_unless_a_flag_decides(pg, cli, write, count, flags, mode):
+    pg.execute(TABLES)
+
+    done = cli("load", write("stock.csv", many(count)), "--into", pg.url, *flags)
+
+    assert done.returncode == 0, done.stderr
+    assert pg.rows(MODES) == [(mode, count)]
+
+
+def test_by_default_nothing_is_said_where_it_is_not_allowed(pg, load_by_default):
+    pg.execute(f"{NEXT_NUMBER}; alter table stock add number bigint default next_number()")
+
+    assert load_by_default(many()).warnings == ()
+    assert pg.rows(MODES) == [("origin", WORTH_CHECKING)]
+    assert pg.value("select count(distinct number) from stock") == WORTH_CHECKING
+
+
+def test_by_default_a_missing_parent_costs_only_its_row(pg, load_by_default):
+    result = load_by_default(many(2 * WORTH_CHECKING) + "last,OSL\n")
+
+    assert counts(result) == {"inserted": 2 * WORTH_CHECKING, "rejected": 1}
+    assert pg.value("select count(*) from stock where site_id = 3") == 0
+
+
+def test_a_default_is_evaluated_with_its_row(pg, load):
+    pg.execute(
+        "alter table stock add label text default 'S' || currval(pg_get_serial_sequence('stock', 'id'))"
+    )
+
+    load("sku,site\na,HAM\nb,LYO\n")
+
+    assert pg.rows("select distinct label = 'S' || id, mode from stock") == [(True, "replica")]
+
+
+def test_a_key_whose_default_is_not_known_ahead_is_left_to_the_server(pg, load):
+    pg.execute("alter table stock alter bin set default lower('MAIN')")
+
+    assert counts(load("sku,site\na,HAM\nb,OSL\n")) == {"inserted": 1, "rejected": 1}
+    assert pg.rows(MODES) == [("origin", 1)]
+
+
+def test_a_deferred_foreign_key_is_checked_in_bulk(pg, load):
+    pg.execute("alter table stock alter constraint stock_site_id_bin_fkey deferrable initially deferred")
+
+    assert counts(load("sku,site\na,HAM\nb,OSL\n")) == {"inserted": 1, "rejected": 1}
+    assert pg.rows(MODES) == [("replica", 1)]
 
 
 def test_a_default_that_has_no_parent_is_rejected(pg, load):
@@ -125,6 +198,13 @@ def test_a_parent_cannot_be_deleted_between_the_check_and_commit(pg, load):
             "alter table stock add own bigint generated always as (site_id) stored references site",
             "generated",
         ),
+        (f"{NEXT_NUMBER}; alter table stock add number bigint default next_number()", "may write"),
+        (f"{NEXT_NUMBER}; alter table stock add check (next_number() > 0)", "may write"),
+        (
+            f"{NEXT_NUMBER}; create domain counted as int check (next_number() > 0); "
+            "alter table stock add numbers counted[]",
+            "may write",
+        ),
         ("create table old_stock () inherits (stock)", "is partitioned"),
     ],
 )
@@ -155,6 +235,35 @@ def test_a_role_needs_to_lock_the_parents_and_to_switch(pg, write):
     pg.execute("grant set on parameter session_replication_role to clerk")
     assert warnings("c") == ""
     assert pg.rows("select mode from stock order by sku") == [("origin",), ("origin",), ("replica",)]
+
+
+@pytest.mark.parametrize(
+    ("change", "mode"),
+    [
+        ("select", "replica"),
+        ("revoke set on parameter session_replication_role from {role}", "origin"),
+        ("revoke update on bin from {role}", "origin"),
+        ("alter table bin set schema hidden", "origin"),
+        (
+            "alter table bin enable row level security; "
+            "create policy own on bin using (name = current_setting('app.bin'))",
+            "origin",
+        ),
+    ],
+)
+def test_by_default_a_role_loads_with_the_rights_that_it_has(pg, write, change, mode):
+    role = f"keeper_{uuid4().hex}"
+    pg.execute(f"""
+        {TABLES}; create schema hidden; create role {role} login password 'x';
+        grant select, insert, update on stock, site, bin to {role};
+        grant set on parameter session_replication_role to {role}; {change.format(role=role)}
+    """)
+    url = f"postgresql://{role}:x@" + pg.url.partition("@")[2]
+
+    [result] = inlade.load(write("stock.csv", many()), url, ledger="off").imports
+
+    assert (result.error, result.warnings) == (None, ())
+    assert pg.rows(MODES) == [(mode, WORTH_CHECKING)]
 
 
 def test_another_database_says_that_it_cannot(lite, write):

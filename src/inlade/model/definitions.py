@@ -293,7 +293,7 @@ class ImportDefinition:
     rejects_file: Path | None = None
     partitions: Partitions | None = None
     writers: int = 1
-    bulk_fk_check: bool = False
+    bulk_fk_check: bool | None = None  # None: where it is allowed and pays
     hooks: Hooks = field(default_factory=Hooks)
     guards_off: frozenset[Guard] = frozenset()
     renamed_from: str | None = None  # the name under which its position and baseline may still be kept

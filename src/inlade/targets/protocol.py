@@ -216,8 +216,11 @@ class ChecksInBulk(Protocol):
     def obstacle_to_bulk_check(self, table: Table) -> str | None:
         """Why this table's keys cannot be checked in bulk, or None. Call this once the table is locked."""
 
-    def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
-        """Insert as `Target.insert` does, but check the foreign keys in bulk."""
+    def insert_checked_in_bulk(self, table: Table, rows: pa.Table, is_asked: bool) -> pa.Table:
+        """Insert as `Target.insert` does, but check the foreign keys in bulk where that is allowed and pays.
+
+        With `is_asked`, it need not pay, and `obstacle_to_bulk_check` must have found nothing.
+        """
 
 
 @runtime_checkable

@@ -202,7 +202,9 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
     help="Write over N connections, each of which commits its own part. Default: 1, in one transaction.",
 )
 @click.option(
-    "--bulk-fk-check", is_flag=True, help="On PostgreSQL, check the foreign keys of new rows all at once."
+    "--bulk-fk-check/--no-bulk-fk-check",
+    default=None,
+    help="On PostgreSQL, check the foreign keys of new rows all at once. Default: where allowed, if it pays.",
 )
 @click.option("--atomic", is_flag=True, help="Load several tables in one transaction.")
 @ledger_option
@@ -278,7 +280,7 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
 @click.option("--ssh-key", metavar="FILE", help="The private key for SFTP. Default: the agent, and `~/.ssh`.")
 @click.option("--strict", is_flag=True, help="Make a header that matches no column an error.")
 @json_option
-def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
+def load(sources: tuple[str, ...], as_json: bool, bulk_fk_check: bool | None, **options: Any) -> int:
     """Load feeds into tables.
 
     SOURCE is a file, a glob, a folder, a zip, a URL, `-` for standard input, or a database's URL. Rows are
@@ -287,4 +289,6 @@ def load(sources: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """
     # Options that were not given are left out, so that the engine's defaults apply.
     stated = {name: value for name, value in options.items() if value not in (None, False, (), {})}
+    if bulk_fk_check is not None:
+        stated["bulk_fk_check"] = bulk_fk_check
     return run_and_report(lambda bar: inlade.load(list(sources), progress=bar, **stated), as_json)

@@ -66,7 +66,7 @@ class ApplyOptions:
     expects_races: bool = False  # a chunk with a collision is compared again, which beats halving it
     on_rows: Callable[[int], None] | None = None
     on_written: Callable[[pa.ChunkedArray, Values], None] | None = None  # gets ROW, and the values as stored
-    bulk_fk_check: bool = False
+    bulk_fk_check: bool | None = False  # None: where it is allowed and pays
     watches: Sequence[WatchedCascade] = ()
     # Called when a write sets off a watched cascade. The write stays unless this raises.
     on_cascade: Callable[[Cascade], None] = _refuse_row

@@ -165,10 +165,11 @@ class Merger:
             transaction.drop_writers()
         return rows
 
-    def _checks_in_bulk(self, changes: PendingChanges) -> bool:
+    def _checks_in_bulk(self, changes: PendingChanges) -> bool | None:
+        """Return the import's choice, or False with a warning if it asks for what cannot be done."""
         table, target = changes.table, self._transaction.target
-        if not (self._binding.definition.bulk_fk_check and table.foreign_keys):
-            return False
+        if not ((choice := self._binding.definition.bulk_fk_check) and table.foreign_keys):
+            return choice
         if not self._workspace.count(f"{changes.name} where {ACTION} = '{Action.INSERT}'"):
             return False
         obstacle: str | None = "only PostgreSQL can do otherwise"

@@ -71,7 +71,7 @@ class Writer(Protocol):
     def write(self, batch: Batch) -> Written: ...
 
 
-def writer_for(transaction: Transaction, bulk_fk_check: bool = False) -> Writer:
+def writer_for(transaction: Transaction, bulk_fk_check: bool | None = False) -> Writer:
     return _DryRunWriter() if transaction.run.dry_run else _TargetWriter(transaction.target, bulk_fk_check)
 
 
@@ -80,10 +80,10 @@ def repeated(text: str | None, count: int) -> pa.Array:
 
 
 class _TargetWriter:
-    def __init__(self, target: Target, bulk_fk_check: bool) -> None:
+    def __init__(self, target: Target, bulk_fk_check: bool | None) -> None:
         self._target = target
-        in_bulk = target if bulk_fk_check and isinstance(target, ChecksInBulk) else None
-        self._insert = in_bulk.insert_checked_in_bulk if in_bulk else target.insert
+        self._in_bulk = target if bulk_fk_check is not False and isinstance(target, ChecksInBulk) else None
+        self._is_asked = bool(bulk_fk_check)
 
     def savepoint(self) -> AbstractContextManager[None]:
         return self._target.savepoint()
@@ -110,6 +110,11 @@ class _TargetWriter:
         before = {name: stored[name] for name in batch.read_back} | old
         after = _overlaid(before, dict(zip(stored.column_names, stored.columns, strict=True)))
         return Written(table, action, origins, before, after, cascade)
+
+    def _insert(self, table: Table, rows: pa.Table) -> pa.Table:
+        if self._in_bulk and table.foreign_keys:
+            return self._in_bulk.insert_checked_in_bulk(table, rows, self._is_asked)
+        return self._target.insert(table, rows)
 
     def _update(self, batch: Batch) -> pa.Table:
         values = {name: cells for name, cells in batch.new.items() if not _is_all_kept(cells)}

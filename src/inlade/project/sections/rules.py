@@ -177,7 +177,10 @@ class RulesShape(Shape):
         "The most rows that the database may refuse before the import fails.", ImportDefinition.max_refusals
     )
     guards: GuardsShape | None = about("The guards to switch off, as in {cleared: false}.")
-    bulk_fk_check: Flag = about("On PostgreSQL, check the foreign keys of new rows all at once.", False)
+    bulk_fk_check: Flag | None = about(
+        "On PostgreSQL, check the foreign keys of new rows all at once. By default, where that is allowed "
+        "and pays."
+    )
     transform: Hook | None = about("MODULE:FUNCTION that changes, skips or rejects each row.")
     transform_batch: Hook | None = about("MODULE:FUNCTION that changes an Arrow batch of rows.")
     group_by: Names = about("Headers. The rows that agree in them are one record, with its children.", ())
@@ -255,6 +258,8 @@ class ChildShape(RulesShape, _ChildTable):
             inherited["mode"] = default_mode(parent, is_keyed)
         if not self.stated("new_columns", "strict"):
             inherited["new_columns"] = parent.new_columns
+        if not self.stated("bulk_fk_check"):
+            inherited["bulk_fk_check"] = parent.bulk_fk_check
         alone = self.definition(entry, name=name, table=self.into[1], **inherited)
         return as_child(parent, name, alone, self.foreign_key)
 

@@ -141,7 +141,7 @@ def _level(table: TableName, options: LoadOptions, read: ReadOptions) -> ImportD
         if "partitions" in options
         else None,
         writers=writers,
-        bulk_fk_check=options.get("bulk_fk_check", False),
+        bulk_fk_check=bool(options["bulk_fk_check"]) if "bulk_fk_check" in options else None,
         group_by=parse_names(options.get("group_by", ()), "group_by"),
         reject_unit=_choice(RejectUnit, options.get("reject_unit", "document"), "reject_unit"),
     )

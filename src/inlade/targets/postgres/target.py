@@ -234,9 +234,9 @@ class PostgresTarget(LedgerMethods):
                 raise
         return "this role may not set session_replication_role"
 
-    def insert_checked_in_bulk(self, table: Table, rows: pa.Table) -> pa.Table:
+    def insert_checked_in_bulk(self, table: Table, rows: pa.Table, is_asked: bool) -> pa.Table:
         self._expect_row_locks()
-        return bulk_fk_check.insert(self._session, self._relation(table), rows)
+        return bulk_fk_check.insert(self._session, self._relation(table), rows, is_asked)
 
     def update(self, table: Table, rows: pa.Table) -> pa.Table:
         self._expect_row_locks()
