@@ -55,6 +55,8 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
         names += [column.name for column in (binding.version, binding.newer) if column]
         names += [name for key in update_cascades(table, {*updated, *names}) for name in key.parent_columns]
         names += [lookup.returns.name for lookup in binding.lookups if binding.is_self_reference(lookup)]
+    if mode is not Mode.INSERT:
+        names += table.lock_key
     if condition := key_condition(table, binding.key_columns):
         names += condition.columns
     return tuple(column.name for column in table.columns if column.name in names)

@@ -248,6 +248,13 @@ class Table:
         return next((key.columns for key in self.unique_keys if key.primary), ())
 
     @property
+    def lock_key(self) -> tuple[str, ...]:
+        """The key in whose order rows are locked: the primary key, or else a unique one without NULLs."""
+        mandatory = {column.name for column in self.stored_columns if not column.nullable}
+        others = (key.columns for key in self.unique_keys if set(key.columns) <= mandatory)
+        return self.primary_key or next(others, ())
+
+    @property
     def stored_columns(self) -> tuple[Column, ...]:
         """The columns that make up a whole row: all that can be written."""
         return tuple(column for column in self.columns if not column.computed)

@@ -25,6 +25,8 @@ POSITION = "_inlade_position"
 
 WATERMARK_START = 80  # characters
 
+MOST_KEYS_SENT = 500_000  # for more, all of the table's keys are read, so that memory stays bounded
+
 IMPORT_LOCK_WAITS = 30  # `Target.lock` waits this many lock time-outs for another import of the table
 
 
@@ -221,6 +223,17 @@ class ChecksInBulk(Protocol):
 
         With `is_asked`, it need not pay, and `obstacle_to_bulk_check` must have found nothing.
         """
+
+
+@runtime_checkable
+class SortsKeys(Protocol):
+    """A target with orders that only its server knows, such as those of collations."""
+
+    def sorts_plainly(self, column: Column) -> bool:
+        """Whether the column's values sort as integers or, if they are none, as their texts' bytes."""
+
+    def sorted_keys(self, table: Table, among: pa.Table | None) -> Iterator[pa.Table]:
+        """Stream the `lock_key` of the rows that `fetch` would give, in order, in at least one batch."""
 
 
 @runtime_checkable

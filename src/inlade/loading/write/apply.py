@@ -16,6 +16,7 @@ from inlade.changes.pending import ACTION, CYCLE, Action, PendingChanges, WriteO
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
+from inlade.loading.write.key_order import key_order
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write.send_batch import Batch, Values, Writer, Written, repeated, writer_for
@@ -90,7 +91,9 @@ def apply(
         _advance_sequences(workspace, transaction, changes)
     applier = _Applier(changes, options, transaction.run.dry_run, on_inserted)
     size = _chunk_rows(sum(counts.values()), options.writers)
-    with closing(one_ahead(chunks(workspace, changes, counts, options.order, size))) as queue:
+    # A dry run locks nothing, and shows its changes in the feed's order.
+    by_key = ROW if transaction.run.dry_run else key_order(workspace, transaction.target, changes)
+    with closing(one_ahead(chunks(workspace, changes, counts, options.order, size, by_key))) as queue:
         if options.writers == 1:
             applier.work(transaction, queue)
         else:

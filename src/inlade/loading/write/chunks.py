@@ -26,8 +26,12 @@ def chunks(
     counts: dict[Action, int],
     order: WriteOrder | None,
     size: int,
+    key_order: str,
 ) -> Generator[pa.Table, None, None]:
-    """Yield chunks of up to `size` rows. Each has one action, or else whole cycles."""
+    """Yield chunks of up to `size` rows. Each has one action, or else whole cycles.
+
+    Deletes and updates that wait for no other row come in `key_order`, which is an ORDER BY list.
+    """
     if changes.in_cycles:
         yield from _whole_cycles(workspace.batches(f"from {changes.name} order by {CYCLE}, {STEP}", size))
         return
@@ -43,7 +47,7 @@ def chunks(
                 select {ROW}, {LINE}, {ACTION}::varchar as {ACTION} {_columns(changes, action)}
                 from {changes.name} where {ACTION} = '{action}' and {free}
             """
-            for ending in _sorted_parts(workspace, changes, action, counts[action]):
+            for ending in _sorted_parts(workspace, changes, action, counts[action], key_order):
                 yield from workspace.batches(f"{query} {ending}", size)
     if order:
         yield from _waves(workspace, changes, size)
@@ -87,25 +91,30 @@ def _columns(changes: PendingChanges, action: Action) -> str:
     return "".join(f", {name}" for name in names)
 
 
-def _sorted_parts(workspace: Workspace, changes: PendingChanges, action: Action, count: int) -> list[str]:
+def _sorted_parts(
+    workspace: Workspace, changes: PendingChanges, action: Action, count: int, key_order: str
+) -> list[str]:
     """Return the end of each query. Wide rows are sorted in parts, and inserts then keep their order."""
     most = workspace.most_rows_at_once()
     if most is None or count <= min(most, _WORTH_SORTING - 1):
-        return [f"order by {_cheapest_order(changes, action, count)}"]
-    place, order = (ROW, ROW) if action is Action.INSERT else ("rowid", HANDLE)
-    parts = workspace.run(
-        f"select distinct {place} // {most} from {changes.name} where {ACTION} = '{action}'"
+        return [f"order by {_order_of_inserts(changes, count) if action is Action.INSERT else key_order}"]
+    rows = f"from {changes.name} where {ACTION} = '{action}'"
+    if action is Action.INSERT:
+        parts = sorted(workspace.run(f"select distinct {ROW} // {most} {rows}"))
+        return [
+            f"and {ROW} between {part * most} and {(part + 1) * most - 1} order by {ROW}" for (part,) in parts
+        ]
+    workspace.create(
+        "parts", f"select {ROW}, (row_number() over (order by {key_order}) - 1) // {most} as part {rows}"
     )
     return [
-        f"and {place} between {part * most} and {(part + 1) * most - 1} order by {order}"
-        for (part,) in sorted(parts)
+        f"and {ROW} in (select {ROW} from parts where part = {part}) order by {key_order}"
+        for part in range(-(-count // most))
     ]
 
 
-def _cheapest_order(changes: PendingChanges, action: Action, count: int) -> str:
+def _order_of_inserts(changes: PendingChanges, count: int) -> str:
     table = changes.table
-    if action is not Action.INSERT:
-        return HANDLE if count >= _WORTH_SORTING else ROW
     if count < _WORTH_SORTING or not changes.key or not set(changes.key) <= set(changes.written):
         return ROW
     index = next((columns for columns in table.indexes if set(columns) == set(changes.key)), changes.key)

@@ -83,18 +83,34 @@ class Handles:
 def fetch(
     session: Session, relation: Relation, names: Sequence[str], among: pa.Table | None, locking: str
 ) -> Iterator[pa.RecordBatch]:
-    table, condition = relation.table, "true"
-    if among is not None and not len(among):
-        condition = "false"
-    elif among is not None and not relation.searchable.isdisjoint(among.column_names):
-        stage(session, typed(relation.table, among), is_lenient=True)
-        listed = ", ".join(map(quoted, among.column_names))
-        condition = f"({listed}) in (select {listed} from {STAGE})"
-    columns = [table.column(name) for name in names]
+    condition = _among_sql(session, relation, among)
+    columns = [relation.table.column(name) for name in names]
     row = row_sql(Handles(relation).sql, columns)
     query = f"select {row} from {relation.sql} as t where {condition} {locking}"
     for rows in session.stream(query, _BATCH_BYTES):
         yield pa.record_batch(unpacked(rows, columns), names=[HANDLE, *names])
+
+
+def sorted_keys(session: Session, relation: Relation, among: pa.Table | None) -> Iterator[pa.Table]:
+    names = relation.table.lock_key
+    columns = [relation.table.column(name) for name in names]
+    query = f"""
+        select {row_sql("0", columns)} from {relation.sql} as t where {_among_sql(session, relation, among)}
+        order by {", ".join(f"t.{quoted(name)}" for name in names)}
+    """
+    for rows in session.stream(query, _BATCH_BYTES):
+        yield pa.table(unpacked(rows, columns)[1:], names)
+
+
+def _among_sql(session: Session, relation: Relation, among: pa.Table | None) -> str:
+    """Stage the values, and return a condition that at least the rows which equal one of them meet."""
+    if among is not None and not len(among):
+        return "false"
+    if among is None or relation.searchable.isdisjoint(among.column_names):
+        return "true"
+    stage(session, typed(relation.table, among), is_lenient=True)
+    listed = ", ".join(map(quoted, among.column_names))
+    return f"({listed}) in (select {listed} from {STAGE})"
 
 
 def row_sql(first: str, columns: Sequence[Column], alias: str = "t.") -> str:

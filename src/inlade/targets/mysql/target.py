@@ -174,6 +174,12 @@ class MysqlTarget(LedgerMethods):
         locking = "for update" if lock else "lock in share mode" if self._blocks_writers else ""
         return reader.fetch(self._session, self._relation(table), columns, among, locking)
 
+    def sorts_plainly(self, column: Column) -> bool:
+        return column.type.kind is Kind.INTEGER
+
+    def sorted_keys(self, table: Table, among: pa.Table | None) -> Iterator[pa.Table]:
+        return reader.sorted_keys(self._session, self._relation(table), among)
+
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         return reader.respell(self._session, column, values)
 

@@ -22,19 +22,12 @@ def fetch(
     session: Session, relation: Relation, names: Sequence[str], among: pa.Table | None, lock: bool
 ) -> Iterator[pa.RecordBatch]:
     columns = [relation.table.column(name) for name in names]
-    query, parameters = None, []
+    query = None
+    parameters: list[object] = []
     if among is None and not lock:
         query = _page_scan(session, relation, columns)
     if query is None:
-        condition = "true"
-        if among is not None:
-            parameters = [array_literal(values) for values in among.columns]
-            stored = ", ".join(f"stored.{quoted(name)}" for name in among.column_names)
-            wanted = ", ".join(
-                typed_sql(relation, name, f"unnest(${number})", root=True)
-                for number, name in enumerate(among.column_names, 1)
-            )
-            condition = f"({stored}) in (select {wanted})"
+        condition, parameters = _among_sql(relation, among)
         tag, rows = relation.handles.sql("stored"), f"from {relation.sql} as stored where {condition}"
         if lock and relation.has_policies:
             # FOR UPDATE silently leaves out the rows that the UPDATE policy hides, so they are read apart.
@@ -52,6 +45,38 @@ def fetch(
     for packed in session.stream(query, parameters):
         if packed[0] is not None:
             yield relation.handles.batch(columns, packed)
+
+
+def sorted_keys(session: Session, relation: Relation, among: pa.Table | None) -> Iterator[pa.Table]:
+    names = relation.table.lock_key
+    columns = [relation.table.column(name) for name in names]
+    condition, parameters = _among_sql(relation, among)
+    order = ", ".join(f"stored.{quoted(name)}" for name in names)
+    query = f"""
+        with found as (
+            select row_number() over (order by {order}) as place {texts_sql(columns)}
+            from {relation.sql} as stored where {condition} order by place
+        )
+        {sized_batches_sql(columns, "int8send(place)")} order by batch
+    """
+    yield pa.table([pa.nulls(0, pa.string())] * len(names), names)
+    for places, *packed in session.stream(query, parameters):
+        keys = pa.table(list(map(unpack, columns, packed)), names)
+        # An aggregate promises no order. The places are big-endian, so they sort as bytes.
+        order_of_rows = pa.Array.from_buffers(pa.binary(8), len(keys), [None, pa.py_buffer(places)])
+        yield keys.take(pc.sort_indices(order_of_rows))
+
+
+def _among_sql(relation: Relation, among: pa.Table | None) -> tuple[str, list[object]]:
+    """The condition that `stored` equals one of these rows, and its parameters."""
+    if among is None:
+        return "true", []
+    stored = ", ".join(f"stored.{quoted(name)}" for name in among.column_names)
+    wanted = ", ".join(
+        typed_sql(relation, name, f"unnest(${number})", root=True)
+        for number, name in enumerate(among.column_names, 1)
+    )
+    return f"({stored}) in (select {wanted})", [array_literal(values) for values in among.columns]
 
 
 def _tag_if_lockable(relation: Relation, tag: str) -> str:

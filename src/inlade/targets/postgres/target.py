@@ -182,10 +182,13 @@ class PostgresTarget(LedgerMethods):
     ) -> Iterator[pa.RecordBatch]:
         if lock:
             self._expect_row_locks()
-        if among is not None and table.encoding:
-            for name in among.column_names:  # what cannot be stored equals nothing
-                among = among.filter(pc.invert(self._repertoire.lacks(among[name])))
-        return reader.fetch(self._session, self._relation(table), columns, among, lock)
+        return reader.fetch(self._session, self._relation(table), columns, self._storable(among), lock)
+
+    def sorts_plainly(self, column: Column) -> bool:
+        return column.type.kind in (Kind.INTEGER, Kind.UUID)
+
+    def sorted_keys(self, table: Table, among: pa.Table | None) -> Iterator[pa.Table]:
+        return reader.sorted_keys(self._session, self._relation(table), self._storable(among))
 
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         relation = self._relation(table)
@@ -391,6 +394,13 @@ class PostgresTarget(LedgerMethods):
             yield
         finally:
             self.rollback()
+
+    def _storable(self, among: pa.Table | None) -> pa.Table | None:
+        """Leave out the values that cannot be stored, as they equal nothing."""
+        if among is not None and self._session.encoding not in ("UTF8", "SQL_ASCII"):
+            for name in among.column_names:
+                among = among.filter(pc.invert(self._repertoire.lacks(among[name])))
+        return among
 
     def _expect_row_locks(self) -> None:
         if not self._locks_rows:
