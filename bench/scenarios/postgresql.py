@@ -10,25 +10,26 @@ from bench.stock.shops import postgres_shop
 SMALL, LARGE = 50_000, 1_000_000
 
 METHODS = (
+    methods.LIMIT,
     methods.ROW_BY_ROW,
     methods.PSQL,
     methods.SLING,
     methods.DLT,
     methods.INLADE,
     methods.INLADE_TWO_WRITERS,
-    methods.INLADE_BULK_CHECK,
+    methods.INLADE_SUPERUSER,
+    methods.INLADE_BESIDE_DLT,
 )
 
 COMPARISONS = (
-    Comparison(methods.ROW_BY_ROW, methods.INLADE, SMALL),
+    Comparison(methods.PSQL, methods.INLADE, LARGE),
+    Comparison(methods.PSQL, methods.INLADE_SUPERUSER, LARGE),
+    Comparison(methods.PSQL, methods.INLADE_TWO_WRITERS, LARGE),
+    Comparison(methods.LIMIT, methods.INLADE, LARGE),
+    Comparison(methods.DLT, methods.INLADE_BESIDE_DLT, LARGE),
     Comparison(methods.SLING, methods.INLADE, LARGE),
     Comparison(methods.SLING, methods.INLADE, SMALL),
-    Comparison(methods.PSQL, methods.INLADE, LARGE),
-    Comparison(methods.PSQL, methods.INLADE_TWO_WRITERS, LARGE),
-    Comparison(methods.PSQL, methods.INLADE_BULK_CHECK, LARGE),
-    Comparison(methods.DLT, methods.INLADE, LARGE),
-    Comparison(methods.DLT, methods.INLADE_TWO_WRITERS, LARGE),
-    Comparison(methods.DLT, methods.INLADE_BULK_CHECK, LARGE),
+    Comparison(methods.ROW_BY_ROW, methods.INLADE, SMALL),
 )
 
 

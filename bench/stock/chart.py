@@ -7,7 +7,7 @@ from html import escape
 from bench.stock.feeds import PHASES
 
 COLOURS = ("#1f6feb", "#e08a00", "#6e40c9")
-LEAST, MOST = 0.25, 32
+LEAST, MOST = 0.125, 32
 LEFT, WIDTH, TOP, BAR, GROUP = 440, 380, 56, 12, 48
 
 

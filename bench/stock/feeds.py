@@ -9,6 +9,11 @@ from pathlib import Path
 WAREHOUSES = 50
 STATUSES = ("in_stock", "low_stock", "out_of_stock")
 PHASES = ("create", "daily", "update")
+# `_restocked` in SQL, so that the server can make a phase's changes with no feed.
+RESTOCKING = f"""
+    available = available + 1 + (available + overselling) % 99,
+    status = (array{list(STATUSES)})[1 + (available + warehouse_id) % {len(STATUSES)}]
+"""
 
 Row = tuple[str, int, int, int, str]  # product_code, warehouse_id, available, overselling, status
 
@@ -38,18 +43,20 @@ def write_feeds(size: int, folder: Path) -> list[Feed]:
     return feeds
 
 
-def _states(size: int, chance: random.Random) -> Iterator[list[Row]]:
-    def restocked(row: Row) -> Row:
-        product, warehouse, available, overselling, _ = row
-        return product, warehouse, available + chance.randint(1, 99), overselling, chance.choice(STATUSES)
+def _restocked(row: Row) -> Row:
+    product, warehouse, available, overselling, _ = row
+    status = STATUSES[(available + warehouse) % len(STATUSES)]
+    return product, warehouse, available + 1 + (available + overselling) % 99, overselling, status
 
+
+def _states(size: int, chance: random.Random) -> Iterator[list[Row]]:
     keys = ((f"P{n // WAREHOUSES:08}", n % WAREHOUSES + 1) for n in range(size))
     rows = [(*key, chance.randrange(1000), chance.randrange(10), chance.choice(STATUSES)) for key in keys]
     yield rows
     changed = set(chance.sample(range(size), size // 100))
-    rows = [restocked(row) if n in changed else row for n, row in enumerate(rows)]
+    rows = [_restocked(row) if n in changed else row for n, row in enumerate(rows)]
     yield rows
-    yield [restocked(row) for row in rows]
+    yield [_restocked(row) for row in rows]
 
 
 def _write(path: Path, warehouse_header: str, rows) -> None:

@@ -1,13 +1,15 @@
 """The ways of loading the feed, each as the command that is timed."""
 
+import csv
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from bench.environments import PEERS, inlade_environment, peers_environment
 from bench.options import BenchmarkError
-from bench.stock.feeds import Feed
+from bench.stock.feeds import RESTOCKING, Feed
 from bench.stock.shops import MariadbShop, PostgresShop, Shop, SqliteShop
 
 Command = list[str | Path]
@@ -23,13 +25,50 @@ class Method:
     most_rows: int | None = None
 
 
-def _inlade(shop: Shop, feed: Feed, options: tuple[str, ...] = ()) -> Command:
+def _inlade(shop: Shop, feed: Feed, options: tuple[str, ...] = (), url: str | None = None) -> Command:
     return [
         *(inlade_environment() / "bin" / "inlade", "load", feed.with_codes),
-        *("--into", shop.url, "--table", "stock_level"),
+        *("--into", url or shop.url, "--table", "stock_level"),
         *("--version-column", "version", "--touch-column", "modified_at"),
         *options,
     ]
+
+
+def _inlade_as_superuser(shop: PostgresShop, feed: Feed) -> Command:
+    return _inlade(shop, feed, url=shop.superuser_url)
+
+
+def _inlade_beside_dlt(shop: PostgresShop, feed: Feed) -> Command:
+    """Load the ids that dlt is given into a table like the one that it makes."""
+    shop.execute("""
+        create table if not exists plain_stock (
+            product_code varchar not null, warehouse_id bigint not null,
+            available bigint, overselling bigint, status varchar
+        )
+    """)
+    return [
+        *(inlade_environment() / "bin" / "inlade", "load", feed.with_ids),
+        *("--into", shop.url, "--table", "plain_stock", "--key", "product_code,warehouse_id"),
+    ]
+
+
+def _limit(shop: PostgresShop, feed: Feed) -> Command:
+    """Only the server's own work: what differs is found here, before the clock starts."""
+    script = feed.with_ids.with_name("limit.sql")
+    if feed.phase == "create":
+        rows, now = feed.with_ids.with_name("limit.csv"), datetime.now(UTC)
+        with rows.open("w", newline="") as file:
+            csv.writer(file).writerows((*row, 1, now) for row in feed.rows)
+        columns = "product_code, warehouse_id, available, overselling, status, version, modified_at"
+        script.write_text(rf"\copy stock_level ({columns}) from '{rows}' csv")
+    else:
+        stored = shop.rows("select id, available from stock_level order by product_code, warehouse_id")
+        ids = [str(id) for (id, available), row in zip(stored, feed.rows, strict=True) if available != row[2]]
+        changed = "true" if len(ids) == len(stored) else f"id = any('{{{','.join(ids)}}}')"
+        script.write_text(
+            f"update stock_level set {RESTOCKING}, version = version + 1, modified_at = now() where {changed}"
+        )
+    return [shop.server.binaries / "psql", shop.url, "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", script]
 
 
 def _row_by_row(shop: PostgresShop, feed: Feed) -> Command:
@@ -87,12 +126,13 @@ INLADE_TWO_WRITERS = Method(
     partial(_inlade, options=("--writers", "2")),
     keeps_versions=True,
 )
-INLADE_BULK_CHECK = Method(
-    "inlade-bulk-fk-check",
-    "Inlade `--writers 2 --bulk-fk-check`",
-    partial(_inlade, options=("--writers", "2", "--bulk-fk-check")),
-    keeps_versions=True,
+INLADE_SUPERUSER = Method(
+    "inlade-superuser", "Inlade as a superuser", _inlade_as_superuser, keeps_versions=True
 )
+INLADE_BESIDE_DLT = Method(
+    "inlade-dlt-table", "Inlade into dlt's kind of table", _inlade_beside_dlt, table="plain_stock"
+)
+LIMIT = Method("limit", "the limit", _limit, keeps_versions=True)
 ROW_BY_ROW = Method("row-by-row", "row by row", _row_by_row, most_rows=50_000)
 PSQL = Method("sql", "hand-written SQL", _psql, keeps_versions=True)
 SQLITE_SHELL = Method("sqlite3", "the `sqlite3` shell", _sqlite_shell, keeps_versions=True)
