@@ -82,19 +82,26 @@ def format_table(
 
     Each cell must have been through `printable`, so that it is one line. It may have a `click.style`.
     """
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = (Column(justify="right" if name in right else "left", no_wrap=True) for name in header)
-    table = Table(*columns, box=None, show_header=False, padding=(0, 0, 0, 2))
-    # Rich spends its time per cell, so a long table is four times as quick with one tall cell per column.
-    table.add_row(*(Text.from_ansi("\n".join(cells)) for cells in zip(header, *rows, strict=True)))
-    # The styles are always rendered, and `out` strips them unless it writes to a terminal.
-    console = Console(file=(output := io.StringIO()), width=sys.maxsize, height=1, color_system="standard")
-    console.print(table)
-    heading, *lines = map(str.rstrip, output.getvalue().splitlines())
+    columns = [_aligned(cells, cells[0] in right) for cells in zip(header, *rows, strict=True)]
+    heading, *lines = ("  ".join(("", *cells)).rstrip() for cells in zip(*columns, strict=True))
     return [click.style(heading, dim=True), *lines]
+
+
+def _aligned(cells: Sequence[str], is_right: bool) -> list[str]:
+    widths = list(map(_width, cells))
+    widest = max(widths)
+    gaps = (" " * (widest - width) for width in widths)
+    return [gap + cell if is_right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
+
+
+def _width(cell: str) -> int:
+    """How many columns of a terminal the cell takes."""
+    text = click.unstyle(cell)
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _discard(stream: TextIO) -> None:
