@@ -1,6 +1,5 @@
 """Finds the rows to prune: the stored rows in scope whose key the feed lacks."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from inlade.changes.periods import is_later_sql, is_open_sql, require_known_ends, time_of_feed
@@ -18,6 +17,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column
 
 TO_PRUNE = "to_prune"  # a table of HANDLE and `old` columns
@@ -26,7 +26,7 @@ LISTED_PARENTS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class RowsToPrune:
     columns: tuple[str, ...]
     count: int

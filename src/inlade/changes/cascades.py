@@ -1,16 +1,16 @@
 """Finds the cascades by which a delete or an update would change rows that no change set records."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from inlade.errors import GuardError
 from inlade.mapping.names import Catalog, listed
 from inlade.messages import advice
+from inlade.model.frozen import frozen
 from inlade.model.tables import ForeignKey, Table, TableName
 from inlade.targets.protocol import CountsChanges, HidesReferrers, Target
 
 
-@dataclass(frozen=True)
+@frozen
 class Cascade:
     """One way in which a write reaches rows that undo could not restore, in words for the user."""
 
@@ -25,7 +25,7 @@ class Cascade:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class WatchedCascade:
     """A cascade that cannot be foreseen, but shows in the database's count of changed rows."""
 
@@ -33,7 +33,7 @@ class WatchedCascade:
     cascade: Cascade
 
 
-@dataclass(frozen=True)
+@frozen
 class AssumedCascade:
     """A cascade that can be neither foreseen nor counted, so it is taken to happen."""
 

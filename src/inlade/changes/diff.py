@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,13 +23,14 @@ from inlade.mapping.snapshots import Snapshot, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Empty, Mode
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 from inlade.targets.protocol import HANDLE
 
 _OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
 _AMBIGUOUS = "ambiguous"
 
 
-@dataclass(frozen=True)
+@frozen
 class Compared:
     changes: PendingChanges
     unchanged: int

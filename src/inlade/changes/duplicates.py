@@ -1,7 +1,6 @@
 """Merges the rows that repeat a key, in source order and column by column, so that later values win."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice, key_option, spell
 from inlade.model.definitions import Duplicates, Empty, Mode
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 
 SUPERSEDED = "superseded"  # a table of ROW and `winner`, the row that it was merged into
 RIVALS = "rivals"  # a table of ROW and `rival`, the earlier row that has taken a value which it wants
@@ -23,7 +23,7 @@ PARENT = "_parent"  # the ROW of its parent
 STORED_PARENT = "_stored_parent"  # the same for all parents that have one key
 
 
-@dataclass(frozen=True)
+@frozen
 class DistinctRows:
     """The feed's rows, with one for each key."""
 

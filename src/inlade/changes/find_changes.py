@@ -31,6 +31,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import Interface, advice, spell
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import Kind
 
 # A table: `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
@@ -40,7 +41,7 @@ PENDING_IDS = "pending_ids"
 _MOST_MERGES = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     changes: PendingChanges
     records: PendingChanges  # one change for each record; `changes` differs from it only under `history`

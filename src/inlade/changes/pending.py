@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 
 from inlade.mapping.equality import KEEP_SQL, comparable, is_keep, is_marker
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import ColumnType, Table
 
 ACTION = "_action"
@@ -32,7 +32,7 @@ def new(table: Table, column_name: str) -> str:
     return old(table, column_name).replace("old", "new")
 
 
-@dataclass(frozen=True)
+@frozen
 class PendingChanges:
     """A table with ROW, LINE, ACTION, HANDLE, and `old` and `new` columns. An unchanged value is KEEP."""
 
@@ -78,7 +78,7 @@ class PendingChanges:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteOrder:
     """Rows are written in waves, after those that are in none.
 

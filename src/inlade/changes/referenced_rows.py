@@ -21,13 +21,14 @@ from inlade.mapping.names import Catalog
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import ForeignKey, Table, TableName
 from inlade.targets.protocol import HANDLE
 
 _DELETES = f"{ACTION} = '{Action.DELETE}'"
 
 
-@dataclass(frozen=True)
+@frozen
 class SideEffects:
     """What pending changes do beyond their own rows."""
 

@@ -1,7 +1,5 @@
 """Soft pruning: the values that mark a row as pruned, and those that it gets back when it returns."""
 
-from dataclasses import dataclass
-
 from inlade.errors import UsageError
 from inlade.mapping.binding import Binding, PruneRecord
 from inlade.mapping.constants import cast_constant, default_of, now_text
@@ -10,6 +8,7 @@ from inlade.mapping.names import find_column
 from inlade.mapping.partial_keys import PRUNED, PartialMatch, PrunedRows, identity_sql, is_recorded_sql
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace, literal
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, Kind
 
 _NOW = "now()"
@@ -22,7 +21,7 @@ NOT_RESTORED = "not_restored"  # as the record is lost
 _HIDDEN_BY_OTHERS = "hidden_by_others"
 
 
-@dataclass(frozen=True)
+@frozen
 class SoftColumn:
     column: Column
     removed: str | None

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import PurePath
 from typing import IO
@@ -14,6 +14,7 @@ from typing import IO
 from inlade.errors import FeedError, OptionError, StorageError
 from inlade.messages import advice, option, spell
 from inlade.model.feeds import Feed, ReadOptions
+from inlade.model.frozen import frozen
 from inlade.model.plugins import plugins
 from inlade.model.urls import file_name
 
@@ -41,7 +42,7 @@ _FILE_OPTIONS = (*_OPTION_USES, "format", "sheet")
 _CSV_SYNTAX_OPTIONS = ("delimiter", "quote", "escape", "short_rows", "encoding")
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenFile:
     name: str
     stream: IO[bytes]  # decompressed, and at its start
@@ -77,7 +78,7 @@ HeaderTest = Callable[[str], bool]  # whether a header means something to the ta
 Reader = Callable[[OpenFile, ReadOptions, HeaderTest], Feed]
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     name: str
     reader: str  # MODULE.FUNCTION in this package, imported when first needed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.messages import PASS, advice
 from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.frozen import frozen
 from inlade.model.hooks import HookContext
 from inlade.model.tables import Table
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _FEW_ROWS = 5000
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ImportContext:
     definition: ImportDefinition
     database: Database

@@ -1,6 +1,6 @@
 """The prepare step of an import: reshape the delivered rows, and pass them through the row hooks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -20,12 +20,13 @@ from inlade.mapping.names import listed
 from inlade.mapping.rejects import Rejects
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import FAULT, ROW, Layout
+from inlade.model.frozen import frozen
 
 if TYPE_CHECKING:
     from inlade.loading.partitions.sets import ImportSets
 
 
-@dataclass(frozen=True)
+@frozen
 class Prepared:
     """The rows that are ready to be mapped, beside the rows as they were sent."""
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from inlade.errors import UsageError
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, NodePart, PathRule
 from inlade.model.feeds import Layout
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, KeyEquality, Table
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Input:
     """A cell, constant or expression of the feed, cast to one column's type."""
 
@@ -23,7 +23,7 @@ class Input:
     empty: Empty
 
 
-@dataclass(frozen=True)
+@frozen
 class Criterion:
     column: Column  # of the parent
     value: "Value"
@@ -33,7 +33,7 @@ class Criterion:
     essential: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree:
     """The self-reference that a look-up follows along a path."""
 
@@ -46,7 +46,7 @@ class Tree:
     fill: Mapping[str, NodePart]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Lookup:
     slot: str
     label: str
@@ -64,7 +64,7 @@ class Lookup:
         return None if self.tree else next(ids, None)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class SequenceValue:
     """A number from a sequence, drawn when the row is inserted."""
 
@@ -76,21 +76,21 @@ class SequenceValue:
 Value = Input | Lookup | SequenceValue
 
 
-@dataclass(frozen=True)
+@frozen
 class Assignment:
     column: Column
     value: Value
     insert_only: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyPart:
     column: Column
     value: Value
     equality: KeyEquality
 
 
-@dataclass(frozen=True)
+@frozen
 class CurrentFlag:
     """The column that marks a key's open row, with its two values."""
 
@@ -99,7 +99,7 @@ class CurrentFlag:
     false: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Period:
     """The columns in which a table with `history` keeps when each row is valid."""
 
@@ -125,7 +125,7 @@ class PruneRecord(Enum):
     LOST = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Binding:
     definition: ImportDefinition
     table: Table
@@ -208,7 +208,7 @@ def walk(value: Value) -> Iterator[Value]:
     yield value
 
 
-@dataclass(frozen=True)
+@frozen
 class Mistake:
     keys: tuple[str, ...]  # its path below the import in a project file
     message: str

@@ -8,7 +8,6 @@ import math
 import re
 from array import array
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from string import ascii_letters, ascii_lowercase, ascii_uppercase
 from typing import Any
@@ -19,6 +18,7 @@ from inlade.errors import UsageError
 from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice
 from inlade.model import arrays
+from inlade.model.frozen import frozen
 from inlade.model.tables import (
     LEAST_MILLISECONDS,
     UUID,
@@ -206,7 +206,7 @@ def _server_key_function(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rule:
     """One way to normalize a text. The results of the two forms differ, but they equate the same texts."""
 

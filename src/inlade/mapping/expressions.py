@@ -3,7 +3,6 @@
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from inlade.errors import UsageError
 from inlade.mapping.names import find, matches
 from inlade.mapping.workspace import NO_EXTENSIONS, Stream, identifier, literal
+from inlade.model.frozen import frozen
 
 _local = threading.local()
 _ROW_ERRORS = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
@@ -21,7 +21,7 @@ _WHOLE_NUMBERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 _KEYWORDS = {"current_date", "current_timestamp", "current_time", "localtimestamp", "localtime"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Expression:
     sql: str
     columns: dict[str, str]

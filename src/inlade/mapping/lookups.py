@@ -1,7 +1,6 @@
 """Resolves codes to ids by joining mapped rows with snapshots of their parent tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 from inlade.mapping.binding import Binding, Input, Lookup, SequenceValue, Value, walk
@@ -14,6 +13,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Empty, IfUnknown
+from inlade.model.frozen import frozen
 from inlade.model.values import PENDING
 
 # Prefixes of the placeholders for ids that do not exist yet. The text after one says which row is meant.
@@ -44,7 +44,7 @@ def path_column(lookup: Lookup) -> str:
     return f"{lookup.slot}_path"
 
 
-@dataclass(frozen=True)
+@frozen
 class ResolvedRows:
     view: str  # the mapped rows, with more columns for each look-up
     keys: dict[Lookup, tuple[Callable[[str], str], ...]]

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -15,6 +14,7 @@ from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 
 MAPPED = "mapped"
 
@@ -22,7 +22,7 @@ _WORTH_THREADS = 100_000  # rows
 _THREADS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Mapped:
     skipped: int
     spellings: dict[Input, Spelling]  # as inferred from the whole feed

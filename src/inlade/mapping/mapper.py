@@ -1,7 +1,7 @@
 """Maps a batch of staged rows through filters, checks, expressions and casts, without a database."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import pyarrow as pa
@@ -35,6 +35,7 @@ from inlade.model.feeds import (
     ReadOptions,
     ancestors,
 )
+from inlade.model.frozen import frozen
 from inlade.model.tables import Kind
 from inlade.model.values import KEEP
 
@@ -56,7 +57,7 @@ class Rows(Protocol):
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class MappedBatch:
     rows: pa.Table | None  # ROW, LINE, LIVE, UNREADABLE_KEY and a column for each input
     rejects: list[pa.Table]
@@ -122,7 +123,7 @@ def is_text(arrow_type: pa.DataType) -> bool:
     return bool(arrow_type in (pa.string(), pa.large_string(), pa.string_view()))
 
 
-@dataclass(frozen=True)
+@frozen
 class CastPlan:
     """The part of a binding that mapping needs, as plain values that can be sent to another process."""
 
@@ -351,7 +352,7 @@ class Mapper:
         return absent
 
 
-@dataclass(frozen=True)
+@frozen
 class _RuleValues:
     """The values that an input's rule itself gives, cast once."""
 

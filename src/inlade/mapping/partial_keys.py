@@ -6,7 +6,7 @@ load would insert it again.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from inlade.mapping.keys import key_condition
 from inlade.mapping.names import find_column
 from inlade.mapping.snapshots import Snapshot, old
 from inlade.mapping.workspace import Workspace, literal
+from inlade.model.frozen import frozen
 from inlade.model.tables import Check, Column, Table
 from inlade.targets.protocol import Target
 
@@ -35,7 +36,7 @@ def is_recorded_sql(binding: Binding) -> str:
     return f"{identity_sql(binding)} in (from {PRUNED})" if binding.record else "true"
 
 
-@dataclass(frozen=True)
+@frozen
 class PrunedRows:
     """The rows that the import's own soft pruning has marked."""
 
@@ -44,7 +45,7 @@ class PrunedRows:
     time: Column | None = None  # holds when a row was pruned
 
 
-@dataclass(frozen=True)
+@frozen
 class PartialMatch:
     table: Table
     key: tuple[str, ...]

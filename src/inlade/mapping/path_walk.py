@@ -1,7 +1,6 @@
 """Walks the distinct paths of a feed down a tree, all together and one level at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from inlade.mapping.binding import Binding, Criterion, Input, Lookup, Tree
@@ -15,6 +14,7 @@ from inlade.mapping.snapshots import Probe, Snapshot, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.conventions import with_conventions
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 
 _Key = Callable[[str], str]
 
@@ -30,7 +30,7 @@ class PathEnd(StrEnum):
     MALFORMED = "malformed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Walk:
     # A table of each `path`, with the look-up's slots, its `ending`, its last `node`, `value` and `reason`.
     ends: str

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from inlade.mapping.equality import is_unknown, key_function
 from inlade.mapping.workspace import Workspace, literal
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, KeyEquality, Table, TableName
 from inlade.targets.protocol import HANDLE, Target
 
@@ -27,7 +27,7 @@ def is_worth_scanning(stored: int, sought: int) -> bool:
     return stored <= max(_SMALL_TABLE, sought * _SCAN_ADVANTAGE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     """A column of a table, and the SQL for the values that are sought in it."""
 
@@ -36,7 +36,7 @@ class Probe:
     sql: str
 
 
-@dataclass(frozen=True)
+@frozen
 class DryRunWrite:
     """Rows that a dry run has written, as a Parquet file of its change set."""
 
@@ -47,7 +47,7 @@ class DryRunWrite:
     identity: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     """A table in the workspace, with HANDLE and `old` columns."""
 

@@ -8,13 +8,14 @@ note is a header so that it survives a spreadsheet, a change of format, and sort
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from inlade.errors import FeedError
 from inlade.model.currencies import MIXED, named_currency
 from inlade.model.feeds import Layout, ReadOptions
+from inlade.model.frozen import frozen
 
 READ_AS = "_read_as"
 
@@ -33,7 +34,7 @@ _TERM = re.compile(r"(\w+)=([^()]*)(?:\(([^()]+)\))?")
 _NEEDS_ESCAPE = re.compile(r'[%()+=,;|"\s\x00-\x1f]')
 
 
-@dataclass(frozen=True)
+@frozen
 class Convention:
     name: str
     value: str

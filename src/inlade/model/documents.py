@@ -11,9 +11,9 @@ have the list's path before their names. In its parent's row, a list has some te
 A rejects file has the same form, so its rows may be sorted or removed without changing their parents.
 """
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from inlade.model.frozen import frozen
 from inlade.model.tables import TableName
 
 RECORD = "_record"
@@ -29,7 +29,7 @@ class RejectUnit(StrEnum):
     ROW = "row"
 
 
-@dataclass(frozen=True)
+@frozen
 class ParentLink:
     """What ties a child import to its parent."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntFlag
 from typing import TYPE_CHECKING
 
 from inlade.messages import Interface
+from inlade.model.frozen import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -64,7 +65,7 @@ class CellTypes(IntFlag):
     CURRENCY = 512  # numbers with the currency that their format shows, as in `2.5 EUR`
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadOptions:
     """How to read a feed. An option that is None is detected from the feed."""
 
@@ -97,7 +98,7 @@ class ReadOptions:
     interface: Interface = field(default=Interface.FLAGS, compare=False, repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """What is known of a feed before its rows are read."""
 
@@ -123,7 +124,7 @@ class Layout:
         return CellTypes(next((flags for name, flags in self.held if name == column), anything))
 
 
-@dataclass(frozen=True)
+@frozen
 class SkippedRow:
     """A row of a report that is not a record."""
 
@@ -134,7 +135,7 @@ class SkippedRow:
     count: int = 1  # the skipped records of one type share an entry, with the first line and the type's code
 
 
-@dataclass(frozen=True)
+@frozen
 class PageCounts:
     """How many `records` and `pages` the saved responses of an API hold, and how many they claim."""
 
@@ -142,7 +143,7 @@ class PageCounts:
     stated: Mapping[str, tuple[int, str]]  # how many there are in all, and the field that says so
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     """An open feed, to be read once."""
 

@@ -4,9 +4,10 @@ import fnmatch
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
+
+from inlade.model.frozen import frozen
 
 PARTS = ("sequence", "language", "date", "name")
 IMPEX_SUFFIX = ".impex"
@@ -41,7 +42,7 @@ _DATE = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class FileName:
     name: str
     numbers: tuple[int, ...]  # what files are ordered by
@@ -117,7 +118,7 @@ def _wildcards(token: str) -> str:
     return "(" + "".join(".*?" if part == "*" else fnmatch.translate(part)[:-2] for part in parts) + ")"
 
 
-@dataclass(frozen=True)
+@frozen
 class FileStamp:
     name: str
     series: str  # the name without its date and sequence number, which files that are alike share

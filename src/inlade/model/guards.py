@@ -1,11 +1,11 @@
 """Names the guards, which stop a load that looks wrong, and words what they find."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from inlade.errors import UsageError
 from inlade.messages import Message, Option, advice, joined
+from inlade.model.frozen import frozen
 
 
 class Guard(StrEnum):
@@ -20,7 +20,7 @@ class Guard(StrEnum):
     STALE = "stale"
 
 
-@dataclass(frozen=True)
+@frozen
 class Trip:
     """What one guard has found in one load."""
 

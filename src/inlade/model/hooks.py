@@ -1,14 +1,15 @@
 """Defines the context that is passed to a user's hooks."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Any
 
+from inlade.model.frozen import frozen
 from inlade.model.results import Change, Event, ImportResult
 
 
-@dataclass(frozen=True)
+@frozen
 class RejectedRow:
     file: str
     line: int
@@ -17,7 +18,7 @@ class RejectedRow:
     row: dict[str, Any]  # as it was sent
 
 
-@dataclass(frozen=True)
+@frozen
 class HookContext:
     run: int
     name: str

@@ -1,11 +1,12 @@
 """Defines a plan, with its groups, schedules and notices, and a request to run one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from inlade.model.frozen import frozen
 from inlade.model.options import DEFAULT_MEMORY
 from inlade.model.schedule_times import Timing
 from inlade.model.sources import Load
@@ -17,7 +18,7 @@ SOURCE_PREFIX = "source:"  # source:NAME can be used wherever a plan's name can
 STILL_RUNNING = "was still going on."  # ends the reason of a tick that was skipped for that
 
 
-@dataclass(frozen=True)
+@frozen
 class SqlHook:
     sql: str
     connection: str
@@ -26,7 +27,7 @@ class SqlHook:
 PlanHook = Callable[..., Any] | SqlHook
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """An import, as one plan runs it."""
 
@@ -34,14 +35,14 @@ class Member:
     load: Load | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     members: tuple[Member, ...]
     name: str = "1"
     is_atomic: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanDefinition:
     name: str
     groups: tuple[Group, ...]
@@ -66,7 +67,7 @@ class PlanDefinition:
         return list(filter(None, (*self.when, self.before, self.after_group, self.after, self.on_event)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrival:
     """A file that has arrived in a hot folder."""
 
@@ -77,7 +78,7 @@ class Arrival:
     was_cut_in_line: bool = False  # in that run
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """The options of `inlade run`, and what a schedule adds to them."""
 
@@ -113,13 +114,13 @@ class Completion(StrEnum):
     RENAMED = "renamed"
 
 
-@dataclass(frozen=True)
+@frozen
 class After:
     plan: str
     is_always: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     pattern: str
     imports: tuple[str, ...]
@@ -127,7 +128,7 @@ class Route:
     is_implied: bool = False  # by the `from` of its imports
 
 
-@dataclass(frozen=True)
+@frozen
 class Watch:
     folder: str  # an absolute path, or a public URL
     routes: tuple[Route, ...]
@@ -142,7 +143,7 @@ class Watch:
         return {name for route in self.routes for name in route.imports}
 
 
-@dataclass(frozen=True)
+@frozen
 class Schedule:
     plan: str
     rule: Timing | After | Watch
@@ -162,7 +163,7 @@ class Schedule:
         return ", ".join(filter(None, [f"{self.plan}: {self.text}", self.load, alias]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Login:
     """The credentials of one identity on one connection."""
 
@@ -179,13 +180,13 @@ class Occasion(StrEnum):
     TROUBLE = "trouble"  # a broken edit of the project, or a hot folder that needs a look
 
 
-@dataclass(frozen=True)
+@frozen
 class Webhook:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Email:
     server: str = field(repr=False)
     sender: str

@@ -1,13 +1,14 @@
 """Defines the results that a run, `inlade rejects` and `inlade verify` report."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import field, fields, is_dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Self
 
 from inlade.errors import InladeError
 from inlade.model import documents
+from inlade.model.frozen import frozen
 from inlade.model.guards import Trip
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
@@ -44,7 +45,7 @@ def overall_status(statuses: Iterable[Status]) -> Status:
     return next((status for status in worst_first if status in present), Status.SUCCEEDED)
 
 
-@dataclass(frozen=True)
+@frozen
 class RejectReason:
     """The rejects that share a column and a reason, with the first of them as an example."""
 
@@ -61,7 +62,7 @@ class RejectReason:
         return self.reason not in (documents.HELD_BACK, documents.NOT_REJECTED)
 
 
-@dataclass(frozen=True)
+@frozen
 class RejectedDocuments:
     """What a rejects file of documents holds. One of its rows may serve several levels."""
 
@@ -71,7 +72,7 @@ class RejectedDocuments:
     group_by: tuple[str, ...] = ()  # the headers that tell a row's document, if `_record` does not
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """One row of a change set, with its values as text."""
 
@@ -83,7 +84,7 @@ class Change:
     line: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SetResult:
     number: int  # from 1
     rows: int
@@ -93,7 +94,7 @@ class SetResult:
     finished_at: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     """The end of a set, an import, a group or a run."""
 
@@ -103,7 +104,7 @@ class Event:
     at: datetime
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportSummary:
     name: str
     table: str
@@ -130,7 +131,7 @@ class ImportSummary:
         return self.inserted + self.updated + self.deleted + self.pruned
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportResult(ImportSummary):
     warnings: tuple[str, ...] = ()
     reject_reasons: tuple[RejectReason, ...] = ()  # the commonest first
@@ -153,7 +154,7 @@ class ImportResult(ImportSummary):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class ResultOfTables(ImportResult):
     """The totals of ImpEx or documents in several tables. They commit together, so they are one record."""
 
@@ -222,7 +223,7 @@ def summary_of(result: ImportResult) -> ImportSummary:
     return ImportSummary(*(getattr(result, member.name) for member in fields(ImportSummary)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Start:
     """Who or what started a run, and under which identity and alias."""
 
@@ -233,7 +234,7 @@ class Start:
     alias: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class RunResult:
     run: int
     status: Status
@@ -272,7 +273,7 @@ class RunResult:
                 raise InladeError("\n".join(filter(None, lines)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress:
     """How far one import has come with one step."""
 
@@ -311,7 +312,7 @@ def json_time(timestamp: datetime | None) -> str | None:
     return timestamp.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenReject:
     id: str
     run: int  # the run that first rejected it; 0 if that is unknown
@@ -323,7 +324,7 @@ class OpenReject:
     cells: dict[str, str]  # as they were sent
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenRejectPage:
     name: str
     open: int  # on all pages
@@ -341,7 +342,7 @@ class Verdict(StrEnum):
     UNCHECKED = "unchecked"
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportVerification:
     name: str
     table: str
@@ -361,7 +362,7 @@ class ImportVerification:
     error: str | None = None  # why it failed, or was not checked
 
 
-@dataclass(frozen=True)
+@frozen
 class Verification:
     name: str
     imports: tuple[ImportVerification, ...]

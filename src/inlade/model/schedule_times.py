@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+
+from inlade.model.frozen import frozen
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEAR = timedelta(hours=3)  # more than any clock is put back
 
 
-@dataclass(frozen=True)
+@frozen
 class Calendar:
     """The local times that any of these cron expressions names.
 
@@ -44,7 +45,7 @@ class Calendar:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Interval:
     length: timedelta
     start: datetime = EPOCH
@@ -53,7 +54,7 @@ class Interval:
         return self.start + self.length * max(0, (timestamp - self.start) // self.length + 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Once:
     at: datetime
 

@@ -1,13 +1,14 @@
 """Defines where an import's rows come from, and how they are read incrementally."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import timedelta
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Literal
 
 from inlade.model.feeds import ReadOptions
+from inlade.model.frozen import frozen
 from inlade.model.tables import TableName
 from inlade.model.urls import Access
 
@@ -22,7 +23,7 @@ class Load(StrEnum):
     STAGED = "staged"
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """A database, a folder or a function. A source without a name belongs to a single import."""
 
@@ -40,14 +41,14 @@ class Source:
     wait_timeout: float = 6 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Cursor:
     column: str
     lookback: timedelta | Decimal | None = None  # None leaves it to the kind of column
     keys: tuple[str, ...] = ()  # columns to list for all rows, so that deletes are found
 
 
-@dataclass(frozen=True)
+@frozen
 class CursorRange:
     """The values of --since and --until."""
 
@@ -55,7 +56,7 @@ class CursorRange:
     until: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class FileFeed:
     paths: tuple[str, ...]  # absolute files, folders and globs, or public URLs
     pick: Pick | None = None
@@ -63,7 +64,7 @@ class FileFeed:
     source: Source = field(default_factory=Source)
 
 
-@dataclass(frozen=True)
+@frozen
 class SqlFeed:
     source: Source
     table: TableName | None = None
@@ -73,13 +74,13 @@ class SqlFeed:
     exclude: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonFeed:
     source: Source
     cursor: Cursor | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class QueryFeed:
     """DuckDB's SQL over other feeds."""
 

@@ -1,10 +1,11 @@
 """Describes a target table: its columns, types, keys and constraints, as its database reports them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntEnum, StrEnum
 
 from inlade.errors import OptionError
+from inlade.model.frozen import frozen
 from inlade.model.safe_text import shown
 
 UUID = re.compile("(?i)[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -44,7 +45,7 @@ class Epoch(Enum):
 LEAST_MILLISECONDS = 10**11
 
 
-@dataclass(frozen=True)
+@frozen
 class TimeStyle:
     """How a column spells its times, in a database that has no such type and compares them as text."""
 
@@ -58,7 +59,7 @@ class TimeStyle:
     unreadable: str | None = None  # a stored value, if none of them is in a known spelling
 
 
-@dataclass(frozen=True)
+@frozen
 class UuidStyle:
     """How a column spells its UUIDs, in a database that has no such type."""
 
@@ -99,7 +100,7 @@ class Equality(StrEnum):
     COLLATION = "collation"  # only the database can tell
 
 
-@dataclass(frozen=True)
+@frozen
 class Folding:
     """An equality that the server works out, such as that of a unique index on `lower(code)`."""
 
@@ -120,7 +121,7 @@ class Structure(StrEnum):
     ZONED_TIME = "zoned time"
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnType:
     kind: Kind
     name: str  # as the database spells it
@@ -143,7 +144,7 @@ class ColumnType:
     style: TimeStyle | UuidStyle | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     name: str
     type: ColumnType
@@ -158,7 +159,7 @@ class Column:
     collation: str | None = None  # as SQL, where it is not the database's default
 
 
-@dataclass(frozen=True)
+@frozen
 class TableName:
     name: str
     schema: str | None = None
@@ -170,7 +171,7 @@ class TableName:
 Place = tuple[str, TableName]  # a database, and a table in it
 
 
-@dataclass(frozen=True)
+@frozen
 class UniqueKey:
     """A primary key, unique constraint or unique index that covers every row."""
 
@@ -180,7 +181,7 @@ class UniqueKey:
     nulls_equal: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignKey:
     child: TableName
     columns: tuple[str, ...]
@@ -197,7 +198,7 @@ class ForeignKey:
         return (self.on_update if is_update else self.on_delete) not in ("no action", "restrict")
 
 
-@dataclass(frozen=True)
+@frozen
 class Inheritor:
     """A table whose rows are also read, updated and deleted through the table that it inherits from."""
 
@@ -205,14 +206,14 @@ class Inheritor:
     handle_prefix: str  # how its rows' handles start, in hex
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     name: str  # the constraint's name, or its SQL where it has none
     sql: str
     columns: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class PartialKey:
     """A unique index that covers only the rows which meet a condition."""
 
@@ -220,7 +221,7 @@ class PartialKey:
     condition: Check
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     name: TableName  # in the database's own spelling, so that names of one table are equal
     columns: tuple[Column, ...]

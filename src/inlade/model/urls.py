@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple, Self
+
+from inlade.model.frozen import frozen
 
 _URL = re.compile(r"([a-zA-Z][\w+.-]*)://(?:([^/:?]*)(?::([^/]*))?@)?([^/?]*)(.*)", re.DOTALL)
 _SERVER = re.compile(r"(?:\[[^\]]*\]|[^:@\s]*)(?::[0-9]{1,5})?")
@@ -106,7 +108,7 @@ def file_name(path: str) -> str:
     return name.partition("?")[0] if path.startswith(("http://", "https://")) else name
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     """The credentials and settings that are needed to reach a feed's servers."""
 

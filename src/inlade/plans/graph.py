@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from math import inf
@@ -10,13 +10,14 @@ from typing import NamedTuple, TypeVar
 
 from inlade.errors import UsageError
 from inlade.model.definitions import Mode
+from inlade.model.frozen import frozen
 from inlade.model.sources import Load
 from inlade.model.tables import Place, TableName
 
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference:
     place: Place
     reason: str
@@ -37,7 +38,7 @@ class Extraction(NamedTuple):
     shares_snapshot: bool = False  # read in one snapshot with the other such feeds of its connection
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """One import or export of a plan."""
 
@@ -70,7 +71,7 @@ class Step(NamedTuple):
     is_first_pass: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependency:
     on: Step
     reason: str

@@ -1,10 +1,11 @@
 """Defines the jobs of a run, and what becomes of an import's result when a job does not finish."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from inlade.model.frozen import frozen
 from inlade.model.results import Event, ImportResult, ResultOfTables, Status
 from inlade.model.sources import Load
 from inlade.model.tables import TableName
@@ -24,14 +25,14 @@ class Kind(StrEnum):
     EVENT = "event"
 
 
-@dataclass(frozen=True)
+@frozen
 class Edge:
     job: str
     reason: str
     blocks: bool = True  # false if the later job runs however the earlier has ended
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     """A share of something that only so many jobs may use at once, in all runs together."""
 
@@ -40,7 +41,7 @@ class Limit:
     units: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """The share of one import that a job does."""
 
@@ -61,7 +62,7 @@ class Part:
         return not self.without and not self.is_pruned_apart
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     name: str
     kind: Kind

@@ -1,11 +1,12 @@
 """Finds the home: where the history, the lake and the change sets live."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from inlade.model.frozen import frozen
 from inlade.project.location import find_project, nearest_project
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from inlade.state.store import History
 
 
-@dataclass(frozen=True)
+@frozen
 class Home:
     """With `state`, the history is there and runs' files are in the lake; else both are in `folder`."""
 

@@ -1,12 +1,12 @@
 """Holds the options of `inlade serve` that concern HTTP."""
 
-from dataclasses import dataclass
+from inlade.model.frozen import frozen
 
 DEFAULT_PORT = 8640
 DEFAULT_UPLOAD_MB = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from string import punctuation
 
@@ -25,6 +24,7 @@ from inlade.formats.encodings import TextReader
 from inlade.formats.registry import HeaderTest, empty_file
 from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
+from inlade.model.frozen import frozen
 
 _DELIMITERS = (",", ";", "\t", "|")
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -34,7 +34,7 @@ _SAMPLE_BYTES = 2**17
 _SAMPLE_ROWS = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     delimiter: str
     cells: tuple[str, ...]  # as sent, without the empty ones that trailing separators make

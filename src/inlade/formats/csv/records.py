@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from inlade.formats.csv.escapes import Escapes, hidden_line_ends
 from inlade.formats.encodings import TextReader, row_too_long
 from inlade.messages import advice, option, spell
 from inlade.model.feeds import ReadOptions
+from inlade.model.frozen import frozen
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
 
@@ -245,7 +245,7 @@ def _cells_as_written(record: str, dialect: Dialect, name: str, line: int) -> li
         position = match.end() + 1
 
 
-@dataclass(frozen=True)
+@frozen
 class RowShape:
     """What a file's records look like, for detecting rows that two stray quotes have swallowed.
 

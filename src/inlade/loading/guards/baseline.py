@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from inlade.mapping.names import listed
 from inlade.model.definitions import Mode
 from inlade.model.file_names import newest_of_each_series, stamp_of
+from inlade.model.frozen import frozen
 
 UPLOAD = "upload"  # the `selection` of a file that was uploaded in the console
 
@@ -17,7 +18,7 @@ _MOST_SERIES = 200
 _MOST_APPENDED = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Baseline:
     """What an import remembers of its last load. The fields are stored in the ledger."""
 
@@ -51,7 +52,7 @@ class Baseline:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Columns:
     """How a feed with fixed columns fills the table."""
 
@@ -62,7 +63,7 @@ class Columns:
     late: tuple[str, ...] = ()  # the columns that the oldest of the delivered versions lacks
 
 
-@dataclass(frozen=True)
+@frozen
 class AppendedFile:
     name: str
     rows: int
@@ -70,7 +71,7 @@ class AppendedFile:
     is_trimmed: bool  # its name has been appended before, so only its new rows are delivered
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GuardSettings:
     """What the guards must know about how a load was started."""
 
@@ -89,7 +90,7 @@ class GuardSettings:
     name_depth: int = 1  # how many parts, at the end of a file's path, tell it from the feed's other files
 
 
-@dataclass(frozen=True)
+@frozen
 class NewLoad(GuardSettings):
     """The facts about a load that have been measured so far. A fact left at its default trips no guard."""
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import tee
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from inlade.model.conventions import Convention, note_of, parse_note, stated_con
 from inlade.model.currencies import MIXED
 from inlade.model.definitions import Unpivot
 from inlade.model.feeds import CELLS, FILE, LINE, ROW, SENT_AS, CellTypes, Layout, ReadOptions, SkippedRow
+from inlade.model.frozen import frozen
 from inlade.model.hooks import RejectedRow
 from inlade.model.results import RejectReason
 from inlade.model.tables import Kind
@@ -120,7 +121,7 @@ def _explained(rows: pa.RecordBatch, reasons: pa.Table) -> pa.RecordBatch:
     return labelled.append_column(REASON, reasons["reason"].combine_chunks())
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnSpelling:
     """How a column of the feed writes its dates or numbers, as the whole feed has settled it."""
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -18,12 +18,13 @@ from inlade.mapping.path_segments import fitted
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import NodePart
 from inlade.model.feeds import FAULT, LINE, ROW
+from inlade.model.frozen import frozen
 from inlade.targets.protocol import HANDLE, Target
 
 _LATIN_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+|['\u2019]")
 
 
-@dataclass(frozen=True)
+@frozen
 class MissingNodes:
     """The table `name`, of one look-up's nodes. ROW numbers the nodes, as one `feed_row` may need several."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 from uuid import uuid4
 
@@ -16,6 +16,7 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.constants import default_of
 from inlade.model import arrays
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, Table
 from inlade.model.values import KEEP, PENDING
 from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
@@ -23,7 +24,7 @@ from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
 Values = dict[str, pa.Array | pa.ChunkedArray]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Batch:
     """Changes of one kind to one table."""
 
@@ -37,7 +38,7 @@ class Batch:
     watches: Sequence[WatchedCascade] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Written:
     """What a batch did. Rows that another session had changed were not written, and are left out."""
 

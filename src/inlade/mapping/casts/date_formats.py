@@ -1,12 +1,12 @@
 """Turns a --date-format into a pattern, since `strptime` would follow the process's locale."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 
 from inlade.errors import OptionError, UsageError
 from inlade.mapping.casts.zones import OFFSET
+from inlade.model.frozen import frozen
 
 FLAGS = re.ASCII | re.IGNORECASE
 
@@ -87,7 +87,7 @@ class Serial(Enum):
     EXCEL = "excel"
 
 
-@dataclass(frozen=True)
+@frozen
 class DateFormat:
     pattern: re.Pattern[str] | None  # None for a bare order
     order: str | None  # of day, month and year, where all three are numbers

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ from inlade.mapping.casts import (
 )
 from inlade.mapping.casts.array_literals import array_literal, split_array
 from inlade.mapping.casts.spelling import Spelling
+from inlade.model.frozen import frozen
 from inlade.model.tables import ColumnType, Kind, Structure
 
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true")
@@ -27,7 +28,7 @@ _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-
 _HEX = re.compile(r"[\\0]x[0-9a-f]*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     parse: Callable[[str, ColumnType, Spelling], str]
     # Casts the cells in common spellings, and gives null for those that it leaves to `parse`.

@@ -1,6 +1,6 @@
 """Describes how one column's cells are written, and checks the options that say so."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from inlade.errors import OptionError, UsageError
 from inlade.mapping.casts.date_formats import compile_format
@@ -8,6 +8,7 @@ from inlade.mapping.casts.zones import find_zone
 from inlade.messages import Interface, advice
 from inlade.model.currencies import named_currency
 from inlade.model.feeds import CellTypes
+from inlade.model.frozen import frozen
 from inlade.model.options import PERCENT_SCALES, parse_decimal_mark
 from inlade.model.tables import Kind
 
@@ -15,7 +16,7 @@ from inlade.model.tables import Kind
 GROUP_MARKS = {",": ",", ".": ".", "'": "'", "\u2019": "'"} | dict.fromkeys(" \u00a0\u2009\u202f", " ")
 
 
-@dataclass(frozen=True)
+@frozen
 class Spelling:
     decimal: str | None = None
     thousands: str | None = None  # '' says that digits are never grouped

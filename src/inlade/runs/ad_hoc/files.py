@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from inlade.mapping.names import Catalog, listed, loose
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import ALL_SHEETS, ReadOptions
+from inlade.model.frozen import frozen
 from inlade.model.guards import parse_guards
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
 from inlade.model.results import RunResult
@@ -40,7 +41,7 @@ logger = logging.getLogger("inlade")
 _Route = tuple[TableName, str | None]  # a table, and the sheet that fills it if that is chosen here
 
 
-@dataclass(frozen=True)
+@frozen
 class _TableChooser:
     tables: Mapping[str, str]  # by file or sheet, as --table gives them
     read: ReadOptions

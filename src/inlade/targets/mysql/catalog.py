@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from inlade.model.frozen import frozen
 from inlade.model.tables import (
     Check,
     Column,
@@ -87,7 +88,7 @@ _LOCAL_TIMES = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP)
 _NUMBER = re.compile(r"-?[0-9.]+(?:e-?[0-9]+)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     table: Table
     sql: str

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from inlade.errors import TargetError
 from inlade.messages import advice, on_insert_option
 from inlade.model.arrays import concat, is_kept
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, ForeignKey, Kind, Table
 from inlade.model.values import KEEP
 from inlade.targets.mysql.catalog import Relation, quoted
@@ -283,7 +283,7 @@ def _forward_references(relation: Relation, supplied: _Cells) -> dict[str, tuple
     return links
 
 
-@dataclass(frozen=True)
+@frozen
 class _Insert:
     session: Session
     relation: Relation

@@ -1,12 +1,12 @@
 """Checks the foreign keys of many new rows at once, in place of PostgreSQL's trigger for each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model.arrays import is_kept, whole
+from inlade.model.frozen import frozen
 from inlade.model.values import KEEP
 from inlade.targets.postgres import writer
 from inlade.targets.postgres.catalog import COLUMN_NAMES, HAS_PERIOD, Relation
@@ -84,7 +84,7 @@ _KEYS = f"""
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class _Key:
     parent_sql: str
     columns: list[str]

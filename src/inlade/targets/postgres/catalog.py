@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from inlade.errors import UsageError
+from inlade.model.frozen import frozen
 from inlade.model.tables import (
     Check,
     Column,
@@ -195,7 +196,7 @@ _RULES = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", "d
 _LITERAL = re.compile(r"(?:'(?P<text>(?:[^']|'')*)'|(?P<bare>-?[\d.]+|true|false))(?:::[\w .\"\[\](),]+)?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Attribute:
     """The details beyond `Column` that writing a column needs."""
 
@@ -206,7 +207,7 @@ class Attribute:
     may_draw_ids: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     table: Table
     oid: int

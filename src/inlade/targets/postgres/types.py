@@ -1,7 +1,8 @@
 """Maps PostgreSQL's types to Inlade's kinds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from inlade.model.frozen import frozen
 from inlade.model.tables import ColumnType, Kind, Structure
 from inlade.targets.postgres.session import Session
 
@@ -55,7 +56,7 @@ _HEADER_BYTES = 4  # which PostgreSQL adds to lengths and precisions in a type m
 _ANY_PRECISION = 0xFFFF  # the lower half of an interval's modifier; the upper half has its fields
 
 
-@dataclass(frozen=True)
+@frozen
 class ResolvedType:
     type: ColumnType
     sql: str

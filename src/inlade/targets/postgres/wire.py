@@ -6,7 +6,6 @@ as one array, and comes back as one joined string that Arrow splits.
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from psycopg.adapt import Dumper
 from psycopg.pq import Format
 
 from inlade.model.arrays import content, whole
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, Kind
 from inlade.targets.protocol import HANDLE
 
@@ -85,7 +85,7 @@ def array_literal(values: pa.Array | pa.ChunkedArray) -> "Packed":
     return Packed(b"{" + content(elements)[:-1] + b"}", _TEXT_ARRAY)
 
 
-@dataclass(frozen=True)
+@frozen
 class Handles:
     """A handle is a row's place and the transaction that wrote it, which any later write changes."""
 
@@ -134,7 +134,7 @@ class Handles:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayType:
     oid: int
     element_oid: int
@@ -163,7 +163,7 @@ _XID_ARRAY = ArrayType(1011, 28)
 _OID_ARRAY = ArrayType(1028, 26)
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed:
     """An array parameter, already in the form that the server reads."""
 

@@ -8,7 +8,6 @@ import heapq
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product, takewhile
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 
 from inlade.errors import TargetError
 from inlade.model import arrays
+from inlade.model.frozen import frozen
 from inlade.model.tables import UUID, Column, Equality, Kind, Table, UuidStyle
 from inlade.model.values import FOREIGN
 from inlade.targets.protocol import HANDLE, RowRefusedError
@@ -51,7 +51,7 @@ _SPLITS = 64
 _BYTES_AROUND_A_ROW = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class _Span:
     """The rows of one batch: all from `first` to `last`, or those of them that are listed."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, takewhile
 
 from inlade.errors import UsageError
 from inlade.messages import advice
+from inlade.model.frozen import frozen
 from inlade.model.tables import (
     Check,
     Column,
@@ -41,7 +42,7 @@ _DEFAULT_SPELLINGS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Term:
     """A column as an index holds it."""
 
@@ -60,7 +61,7 @@ class Term:
         return f"{self.function}({operand}) COLLATE {quote(self.collation)}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Index:
     name: str | None  # None for the rowid
     terms: tuple[Term, ...]  # up to the first expression that is not understood
@@ -70,7 +71,7 @@ class Index:
     unique_where: syntax.CheckClause | None = None  # the condition of a partial unique index on these terms
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     """A table, with the details beyond its public description that reading and writing it need."""
 

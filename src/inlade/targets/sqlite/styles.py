@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median_high
 
+from inlade.model.frozen import frozen
 from inlade.model.tables import (
     LEAST_MILLISECONDS,
     UUID,
@@ -43,7 +44,7 @@ _WHOLE_SECOND = re.compile(r"(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d")
 _CURRENT_TIME = re.compile(r"current_time|\b(date)?time *\(", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Framework:
     migrations: str  # the name of its table of migrations
     statement: str  # a pattern for the start of its CREATE TABLE
@@ -297,7 +298,7 @@ def _epoch_style(numbers: Sequence[float], kind: Kind) -> TimeStyle | None:
     return TimeStyle(digits=digits, epoch=epoch, utc=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sample:
     """What one stored text shows of its style."""
 

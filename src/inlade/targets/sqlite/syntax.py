@@ -5,6 +5,8 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from inlade.model.frozen import frozen
+
 _TOKEN = re.compile(
     r"""
       (?P<comment> --[^\n]* | /\*.*?(?:\*/|\Z) )
@@ -32,7 +34,7 @@ def fold(name: str) -> str:
     return name.translate(_ASCII_LOWER)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Token:
     kind: str
     text: str
@@ -50,7 +52,7 @@ class _Token:
         return inner if mark == "[" else inner.replace(mark * 2, mark)
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckClause:
     name: str | None
     sql: str

@@ -8,7 +8,6 @@ not UTF-8.
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model import arrays
+from inlade.model.frozen import frozen
 from inlade.model.tables import Column, ColumnType, Kind
 from inlade.model.values import FOREIGN, MARKER
 from inlade.targets.protocol import RowRefusedError
@@ -102,7 +102,7 @@ class RawText(bytes):
     """The bytes of a text that cannot be bound as `str`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BoundColumn:
     """One column of a write, ready for the driver."""
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model import arrays
+from inlade.model.frozen import frozen
 from inlade.model.tables import Check, Equality
 from inlade.model.values import KEEP, PENDING
 from inlade.targets.protocol import HANDLE, POSITION, RowRefusedError
@@ -27,7 +27,7 @@ _ORDERLY_ROWIDS = 2**62
 _DROPPED = "a trigger dropped the row"
 
 
-@dataclass(frozen=True)
+@frozen
 class _WriteColumn:
     """One column of a write. Where it is KEEP, its values are NULL."""
 

@@ -1,7 +1,8 @@
 """Defines the roles, and what each may do."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from inlade.model.frozen import frozen
 
 
 class Role(StrEnum):
@@ -11,7 +12,7 @@ class Role(StrEnum):
     ADMIN = "admin"
 
 
-@dataclass(frozen=True)
+@frozen
 class Actor:
     """A user who does something, and the interface that they use."""
 

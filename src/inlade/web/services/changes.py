@@ -3,7 +3,6 @@
 import csv
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import reduce
 from itertools import islice
@@ -16,6 +15,7 @@ from inlade.changes.pending import Action
 from inlade.errors import DamagedFileError, StorageError
 from inlade.lake.run_files import RunFiles
 from inlade.model import arrays
+from inlade.model.frozen import frozen
 from inlade.model.results import Change
 from inlade.state.schema import runs
 from inlade.web.services.context import ConsoleContext
@@ -28,7 +28,7 @@ _MIN_RUNS, _MAX_RUNS = 10, 500
 _Condition = tuple[Sequence[str], str]  # one of the columns has the value
 
 
-@dataclass(frozen=True)
+@frozen
 class RowChange(Change):
     run: int = 0
     name: str = ""  # of the import
@@ -36,14 +36,14 @@ class RowChange(Change):
     is_certain: bool = True  # true if its COMMIT was seen to succeed, and in a dry run
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeCount:
     name: str
     action: Action
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangePage:
     total: int  # of those that were asked for
     counts: list[ChangeCount]  # of the whole run
@@ -98,7 +98,7 @@ def _slices(change_set: ChangeSet, part: Part, skip: int, wanted: int) -> Iterat
             skip = max(0, skip - size)
 
 
-@dataclass(frozen=True)
+@frozen
 class RunHits:
     run: int
     name: str
@@ -107,7 +107,7 @@ class RunHits:
     has_more: bool  # than `changes` holds
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     runs: list[RunHits]  # the newest first
     before: int | None  # where to search on, if there are older runs
