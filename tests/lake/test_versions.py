@@ -146,6 +146,6 @@ def test_a_changed_or_newer_version_is_refused(lake):
     version.path.write_bytes(version.path.read_bytes() + b"x")
     with pytest.raises(StorageError, match="has changed"):
         lake.rows_of(lake.version("stock", 1))
-    version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(StorageError, match="format version 3"):
+    version.path.with_name("manifest.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(StorageError, match="format version 4"):
         lake.rows_of(lake.version("stock", 1))

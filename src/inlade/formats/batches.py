@@ -27,6 +27,8 @@ CELL_BYTES = 16  # what each cell is taken to need, besides its text
 COLUMN = "_inlade_column"
 REASON = "_inlade_reason"
 
+RARE = "_inlade_rare"  # see `rare_fields`
+
 _MAX_RATIO = 500
 _ALWAYS_ALLOWED = 100 * 2**20  # bytes
 
@@ -46,7 +48,7 @@ def column_names(headers: Sequence[str]) -> tuple[str, ...]:
     """The headers, trimmed, and made unique and non-empty whatever the letter case."""
     trimmed = [header.strip() for header in headers]
     sent = {header.casefold() for header in trimmed}
-    taken = {*ORIGIN_COLUMNS, ROW, SENT_AS, COLUMN, REASON}
+    taken = {*ORIGIN_COLUMNS, ROW, SENT_AS, COLUMN, REASON, RARE}
     names = []
     for position, header in enumerate(trimmed, 1):
         name = header

@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats.batches import CELL_BYTES, MAX_ROW_BYTES, check_width, column_names, printable
+from inlade.formats.record_spool import RecordSpool
 from inlade.formats.registry import HeaderTest
-from inlade.formats.sparse_records import MAX_DEPTH, RecordSpool
+from inlade.formats.sparse_records import MAX_DEPTH
 from inlade.formats.value_text import value_text
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ancestors
@@ -52,7 +53,7 @@ def open_dicts(records: Iterable[object], name: str, is_known: HeaderTest | None
         headers = tuple(reader.types)
         layout = Layout(column_names(headers), headers, textual=False, is_sparse=True)
         names = dict(zip(headers, layout.columns, strict=True))
-        batches = spool.batches(names, reader.parents, reader.column)
+        batches = spool.batches(names, reader.parents, reader, is_known)
         yield Feed((name,), layout, batches, lambda: reader.count, reader.count)
 
 
@@ -114,8 +115,11 @@ class _DictReader:
         self._spool = spool
         self._knows = lru_cache(2**16)(is_known) if is_known else None
 
-    def column(self, header: str, values: list[Any]) -> pa.Array:
-        return column_of(values, self.types[header])
+    def column(self, path: str, values: list[Any]) -> pa.Array:
+        return column_of(values, self.types[path])
+
+    def kind(self, path: str) -> frozenset[type]:
+        return frozenset(self.types[path])
 
     def add(self, record: object) -> None:
         """Copy the record at once: a generator may hand out one dict again and again."""

@@ -5,12 +5,14 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from inlade.errors import FeedError, UsageError
 from inlade.formats.batches import printable
+from inlade.formats.rare_fields import passed_through
 from inlade.ingest.extracts import CounterFactory, Extract, with_known_fields
 from inlade.lake.manifests import Coverage, checksum_of
 from inlade.lake.versions import Lake, Version
@@ -100,7 +102,9 @@ def extract_files(
             lake.drafting(extract.name) as draft,
         ):
             origin = tuple(_name_from(folder, file) for file in opened.origin)
-            batches = _renamed(with_known_fields(extract, opened).batches, folder)
+            batches = passed_through(
+                with_known_fields(extract, opened).batches, partial(_renamed, folder=folder)
+            )
             draft.write(replace(opened, origin=origin, batches=batches), counter(opened.estimated_rows))
             return draft.publish(Coverage(is_full=not chain or feed.pick == "newest", files=marks))
 

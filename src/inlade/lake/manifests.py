@@ -12,7 +12,8 @@ from inlade.formats.atomic_files import atomic_write
 from inlade.model.feeds import Layout, SkippedRow
 from inlade.model.serialization import from_stored
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
+_UNPACKED_FORMAT_VERSION = 2  # which earlier releases can read
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Manifest:
     news_at: datetime | None = None  # if this version has nothing new, the time of the last one that had
     merged: Merged | None = None
     paths: Mapping[str, str] = field(default_factory=dict)  # of files that are not in their usual place
+    packed: int = 0  # how many columns the file keeps in one; see `rare_fields`
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ def checksum_of(path: Path) -> str:
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
     stored = {"format_version": _FORMAT_VERSION, **asdict(manifest)}
+    if not manifest.packed:
+        stored["format_version"] = _UNPACKED_FORMAT_VERSION
+        del stored["packed"]
     with atomic_write(path) as file:
         file.write(json.dumps(stored, indent=1, default=datetime.isoformat).encode())
 

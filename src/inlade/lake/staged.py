@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from inlade.errors import FeedError, StorageError
+from inlade.formats.batches import RARE
+from inlade.formats.rare_fields import PackedBatches, rare_fields, unpacked, unpacked_schema
 from inlade.model import arrays
 from inlade.model.feeds import FILE, LINE, ROW, Layout, SkippedRow
 
@@ -34,12 +36,15 @@ class StagedVersion:
     starts: tuple[int, ...]  # the first ROW of each batch, then the number of rows
     skipped: tuple[SkippedRow, ...] = ()  # totals and headings, which are not among the rows
     news_at: datetime | None = None  # when the feed last had anything new, as of this version
+    packed: frozenset[str] = frozenset()  # the columns that the file keeps in one; see `rare_fields`
 
     @classmethod
     def of_file(cls, name: str, number: int, layout: Layout, path: Path) -> Self:
         with reading(path), pq.ParquetFile(path) as file:
             sizes = (file.metadata.row_group(index).num_rows for index in range(file.num_row_groups))
-            return cls(name, number, layout, file.schema_arrow, path, tuple(accumulate(sizes, initial=0)))
+            stored, starts = file.schema_arrow, tuple(accumulate(sizes, initial=0))
+        packed = frozenset(rare_fields(stored))
+        return cls(name, number, layout, unpacked_schema(stored), path, starts, packed=packed)
 
     @property
     def rows(self) -> int:
@@ -48,11 +53,15 @@ class StagedVersion:
     def batches(
         self, columns: Sequence[str] | None = None, only: Iterable[int] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Yield the named columns and ROW: a batch for each row group, or for those that `only` lists."""
+        """Yield the named columns and ROW: a batch for each row group, or for those that `only` lists.
+
+        ABSENT may leave out columns that are not named.
+        """
         names = self.schema.names if columns is None else [name for name in columns if name != ROW]
         with self._opened() as file:
             for index in range(len(self.starts) - 1) if only is None else only:
-                yield self._batch(file, index, names)
+                batch = self._batch(file, index, names)
+                yield unpacked(batch, set(names)).select([*names, ROW]) if self.packed else batch
 
     def take(self, rows: Iterable[pa.Array]) -> Iterator[pa.RecordBatch]:
         """For each array of ascending ROW numbers, yield those rows with all their columns."""
@@ -72,7 +81,7 @@ class StagedVersion:
                     first = arrays.integers([self.starts[index]])[0]
                     pieces.append(cached.take(pc.subtract(arrays.integers(numbers[done:end]), first)))
                     done = end
-                yield pa.concat_batches(pieces)
+                yield unpacked(pa.concat_batches(pieces))
 
     def file_starts(self, origin: tuple[str, ...]) -> tuple[tuple[int, str], ...]:
         """Return the first ROW and the name of each file that the rows came from."""
@@ -92,10 +101,16 @@ class StagedVersion:
             yield file
 
     def _batch(self, file: pq.ParquetFile, index: int, names: Sequence[str]) -> pa.RecordBatch:
+        """Read the columns as they are stored."""
+        if not self.packed.isdisjoint(names):
+            names = [*(name for name in names if name not in self.packed), RARE]
         table = file.read_row_group(index, columns=names, use_threads=False)
         columns = [arrays.whole(column) for column in table.select(names).columns]
         numbers = pa.arange(self.starts[index], self.starts[index + 1])
-        return pa.RecordBatch.from_arrays([*columns, numbers], names=[*names, ROW])
+        batch = pa.RecordBatch.from_arrays([*columns, numbers], names=[*names, ROW])
+        if self.packed and RARE in names:  # its metadata describes it
+            batch = batch.set_column(len(names) - 1, table.schema.field(RARE), batch[RARE])
+        return batch
 
 
 @contextmanager
@@ -107,6 +122,7 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def write_rows(path: Path, batches: Iterator[pa.RecordBatch], on_rows: Callable[[int], None] | None) -> None:
+    batches = batches.packed if isinstance(batches, PackedBatches) else batches
     first = next(batches)
     with path.open("xb", buffering=2**16) as file:
         try:
@@ -148,7 +164,7 @@ def _row_groups(
         if on_rows:
             on_rows(batch.num_rows)
         buffered.append(batch)
-        size += batch.nbytes if batch.num_rows else 0
+        size += batch.nbytes + batch.num_rows * len(rare_fields(batch.schema)) if batch.num_rows else 0
         if size >= _SMALLEST_GROUP_BYTES:
             yield pa.Table.from_batches(buffered)
             buffered, size, has_yielded = [], 0, True

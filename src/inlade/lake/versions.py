@@ -222,6 +222,7 @@ class Lake:
                 manifest,
                 layout=rows.layout,
                 schema=_types_of(rows),
+                packed=len(rows.packed),
                 rows=rows.rows,
                 checksum=checksum_of(files[_ROWS]),
                 merged=replace(manifest.merged, checksum=checksum_of(files[_MARKS])),
@@ -379,6 +380,7 @@ class Draft:
             coverage=Coverage(),
             keys=None,
             skipped=tuple(feed.skipped()),
+            packed=len(rows.packed),
         )
         return rows
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import pyarrow as pa
 
 from inlade.errors import InladeError
+from inlade.formats.rare_fields import PackedBatches
 from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, OnRows, Version
 from inlade.loading.context import RunContext
@@ -163,7 +164,9 @@ class SharedFeed:
             try:
                 with self._stack:
                     feed = self._opened()
-                    self._version = self._lake.stage(self.name, replace(feed, batches=batches(feed)), on_rows)
+                    if not isinstance(feed.batches, PackedBatches):  # which `on_batch` would need unpacked
+                        feed = replace(feed, batches=batches(feed))
+                    self._version = self._lake.stage(self.name, feed, on_rows)
             except InladeError as error:
                 self._failure = error  # what was read is gone, so no other import may read on
                 raise

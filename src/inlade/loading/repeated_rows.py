@@ -9,7 +9,7 @@ from inlade.lake.staged import StagedVersion
 from inlade.lake.versions import Lake, Version
 from inlade.mapping.casts import as_text
 from inlade.mapping.workspace import Workspace
-from inlade.model.feeds import CELLS, FAULT, FILE, ROW
+from inlade.model.feeds import ABSENT, CELLS, FAULT, FILE, ROW
 
 DIGESTS = "digests"
 
@@ -81,7 +81,7 @@ def digest_rows(workspace: Workspace, versions: Sequence[StagedVersion], columns
     for number, version in enumerate(versions):
         texts = (
             pa.table([batch[ROW], *(cell_texts(batch[name]) for name in columns)], [ROW, *names])
-            for batch in version.batches(columns)
+            for batch in version.batches(None if ABSENT in columns else columns)  # for all that rows lack
         )
         for gathered in workspace.gathered(texts):
             workspace.using(gathered, f"insert into digests select {number}, {ROW}, {digest} from batch")

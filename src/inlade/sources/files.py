@@ -11,6 +11,7 @@ import pyarrow as pa
 from inlade.errors import FeedError, UsageError
 from inlade.formats.api_pages import missing_pages, one_page_error
 from inlade.formats.footers import without_footer
+from inlade.formats.rare_fields import passed_through
 from inlade.formats.registry import (
     Format,
     check_file_options,
@@ -105,11 +106,11 @@ def open_files(
         elif not feed.layout.is_rejects_file:  # a rejects file is loaded with its feed's options
             check_file_options(options, formats)
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            yield from feed.batches
+        def checked(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            yield from batches
             check_unchanged(paths, remote)
 
-        yield replace(feed, batches=batches())
+        yield replace(feed, batches=passed_through(feed.batches, checked))
 
 
 def sheets_of(path: str, options: ReadOptions, remote: Remote) -> list[str] | None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from inlade.formats.json.records import DECODER, Items
+from inlade.formats.json.values import DECODER, Items
 from inlade.formats.list_tree import ListTree
 
 _GAP = re.compile(r"[ \t\r\n,:]*")

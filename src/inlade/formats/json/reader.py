@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BytesIO
+from itertools import chain
 from json import JSONDecodeError
 
 from inlade.errors import FeedError
@@ -12,18 +13,20 @@ from inlade.formats.api_pages import Envelope
 from inlade.formats.csv.records import BLANKS
 from inlade.formats.encodings import TextReader
 from inlade.formats.json.item_lines import ItemLines
-from inlade.formats.json.records import DECODER, JsonRecords, steps_of, too_deep
-from inlade.formats.json.scanner import Scanner
+from inlade.formats.json.records import JsonRecords, steps_of, too_deep
+from inlade.formats.json.scanner import RUN_LENGTH, Run, Scanner
+from inlade.formats.json.values import DECODER
 from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
 
 Steps = tuple[str, ...]
-OnRecord = Callable[[int, object], None]  # with its line
+OnRecords = Callable[[Run], None]
 
 _SAMPLE_RECORDS = 100
 _MAX_SHOWN = 8
+_LONGEST_TOGETHER = 2**21  # characters; one record of more may pass the limit of a row
 _ARRAY_START = re.compile(rb"\[\s*[{\]]")
 
 
@@ -38,21 +41,28 @@ def read_json(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Fee
     scanner = Scanner(stream, file.name, options.encoding)
     records = JsonRecords(file.name, file.resources, is_known, options.children)
 
-    def add_document(line: int, value: object) -> None:
-        if "\n" in (text := scanner.value_text()):
-            value = ItemLines(text, line).record(records.top)
-        records.add(line, value)
+    pending = _Pending(records)
+
+    def add(run: Run) -> None:
+        values = run.values
+        if options.children:
+            values = [
+                ItemLines(text, line).record(records.top) if "\n" in text.rstrip(", \t\r\n") else value
+                for line, value, text in zip(run.lines, values, run.texts(), strict=True)
+            ]
+        pending.add(run.lines, values, run.end - run.starts[0])
 
     if not scanner.peek():
         raise empty_file(file.name)
     envelope = Envelope(pages=0)
     while scanner.peek():  # more than once, for JSON Lines under this extension, or pages that were joined
         line, envelope = scanner.line, Envelope(envelope.records, envelope.pages + 1)
-        if not _read(scanner, steps, add_document if options.children else records.add, envelope):
+        if not _read(scanner, steps, add, envelope):
             raise FeedError(
                 f"{file.name}, line {line}: the document has no {'.'.join(steps)}. "
                 + advice("Check {records}, and that the sender has not answered with an error.")
             )
+    pending.flush()
     return envelope.annotate(records.feed())
 
 
@@ -61,7 +71,7 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) 
         return read_json(file, options, is_known)
     records = JsonRecords(file.name, file.resources, is_known, options.children)
     steps = steps_of(options.records)
-    is_empty = True
+    pending, is_empty = _Pending(records), True
     last_line, records_before, count, pages = "", 0, 0, 0
     for number, line in TextReader(file.stream, file.name, options.encoding).lines():
         if not (line := line.strip(BLANKS)):
@@ -73,23 +83,52 @@ def read_json_lines(file: OpenFile, options: ReadOptions, is_known: HeaderTest) 
                 raise JSONDecodeError("Extra data", line, end)
             values = [value] if type(value) is tuple and not steps else list(_values_at(value, steps))
         except JSONDecodeError as error:
+            pending.flush()
             records.refuse(number, f"the line is not valid JSON: {error.msg.removesuffix(' at')}", line)
         except KeyError:
+            pending.flush()
             records.refuse(number, f"the line has no {options.records}", line)
         except RecursionError:
             raise too_deep(file.name, number) from None
         else:
-            for value in values:
-                records.add(number, value)
+            pending.add([number] * len(values), values, len(line))
             last_line, records_before, count = line, count, count + len(values)
             pages += 1
+    pending.flush()
     if is_empty:  # A transfer that failed looks just like a feed of no records.
         raise empty_file(file.name)
     envelope = Envelope(records_before, pages)
     if steps and last_line:  # each line may be a page, and the last one tells whether more follow
         scanner = Scanner(BytesIO(last_line.encode()), file.name, "utf-8")
-        _read(scanner, steps, lambda _line, _record: None, envelope)
+        _read(scanner, steps, lambda _: None, envelope)
     return envelope.annotate(records.feed())
+
+
+class _Pending:
+    """Gathers records, as they are quicker to add together."""
+
+    def __init__(self, records: JsonRecords) -> None:
+        self._records = records
+        self._lines: list[int] = []
+        self._values: list[object] = []
+        self._length = 0
+
+    def add(self, lines: list[int], values: list[object], length: int) -> None:
+        """`length` is that of their text."""
+        if length > _LONGEST_TOGETHER:
+            self.flush()
+            for line, value in zip(lines, values, strict=True):
+                self._records.add(line, value)
+            return
+        self._lines += lines
+        self._values += values
+        self._length += length
+        if self._length >= RUN_LENGTH * 0.9:  # a run ends a little short of it
+            self.flush()
+
+    def flush(self) -> None:
+        self._records.add_all(self._lines, self._values)
+        self._lines, self._values, self._length = [], [], 0
 
 
 def _is_array_over_lines(start: bytes) -> bool:
@@ -101,7 +140,9 @@ def _is_array_over_lines(start: bytes) -> bool:
     return bool(others) and not first.rstrip().endswith(b"]")
 
 
-def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | None, path: Steps = ()) -> bool:
+def _read(
+    scanner: Scanner, steps: Steps, add: OnRecords, envelope: Envelope | None, path: Steps = ()
+) -> bool:
     """Pass each record at `steps` to `add`, and return whether that path exists.
 
     The path may lead through lists. Fields inside a list are no part of the envelope.
@@ -110,18 +151,18 @@ def _read(scanner: Scanner, steps: Steps, add: OnRecord, envelope: Envelope | No
     if start == "[":
         count, exists = 0, not steps
         for _ in scanner.items():
-            count += 1
             if steps:
+                count += 1
                 exists |= _read(scanner, steps, add, None)
             else:
-                add(scanner.line, scanner.value())
+                add(run := scanner.run(in_list=True))
+                count += len(run.values)
         if envelope:
             envelope.records += count
         return exists or not count
     if not steps:
-        line, value = scanner.line, scanner.value()
-        if value is not None:
-            add(line, value)
+        if (run := scanner.run(in_list=False)).values != [None]:
+            add(run)
         return True
     if start != "{":
         scanner.skip()
@@ -200,8 +241,9 @@ class _Survey:
                 self.visit(scanner, (*path, *key.split(".")))
         elif scanner.peek() == "[":
             count = 0
-            for count, _ in enumerate(scanner.items(), 1):
-                if isinstance(item := scanner.value(), tuple) and count <= _SAMPLE_RECORDS:
+            items = chain.from_iterable(scanner.run(in_list=True).values for _ in scanner.items())
+            for count, item in enumerate(items, 1):
+                if count <= _SAMPLE_RECORDS and isinstance(item, tuple):
                     self.lists.setdefault(path, set()).update(key for key, _ in item if self.knows(key))
                     if any(self.top.list_at(key) or self.top.list_within(key) for key, _ in item):
                         self.parent_lists.add(path)

@@ -1,6 +1,5 @@
 """Flattens JSON objects into records, with dotted paths for nested fields and every digit of numbers."""
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +8,8 @@ from typing import Any
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_COLUMNS, printable
+from inlade.formats.json.columns import as_block
+from inlade.formats.json.values import Items, Members, Scope, to_json
 from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
@@ -26,16 +27,6 @@ _BOOLEAN, _DOCUMENT = CellTypes.BOOLEAN.value, CellTypes.DOCUMENT.value
 _EMPTY: tuple[object, ...] = (None, "", (), [])
 _MAX_SHOWN = 200  # characters of a value in a fault
 
-# A number is decoded as its bytes, to keep every digit, and an object as pairs, to show a repeated key.
-Members = tuple[tuple[str, Any], ...]
-DECODER = json.JSONDecoder(
-    parse_int=str.encode,
-    parse_float=str.encode,
-    parse_constant=str.encode,
-    object_pairs_hook=tuple,
-    strict=False,  # a tab or a line break in a string has only one meaning
-)
-
 
 def steps_of(path: str | None) -> tuple[str, ...]:
     """Split a path such as `data.items` or `$.data.items[*]`. A lone `$` or `.` is the top."""
@@ -44,26 +35,6 @@ def steps_of(path: str | None) -> tuple[str, ...]:
 
 def too_deep(name: str, line: int) -> FeedError:
     return FeedError(f"{name}, line {line}: this is nested deeper than the limit of {MAX_DEPTH} levels.")
-
-
-class Items(list[Any]):
-    """A list of children, with the line on which each starts."""
-
-    def __init__(self) -> None:
-        self.lines: list[int] = []
-
-
-class _Scope:
-    """The objects at one path. It remembers the keys whose values need no more than copying."""
-
-    def __init__(self, level: ListTree, prefix: str = "", depth: int = 1, only_known: bool = False) -> None:
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        self.level, self.prefix, self.depth, self.only_known = level, prefix, depth, only_known
-        self.texts: dict[str, str] = {}  # each key with its header
-        self.numbers: dict[str, str] = {}
-        self.lists: dict[str, ListTree] = {}
-        self.objects: dict[str, _Scope] = {}
 
 
 class JsonRecords:
@@ -81,7 +52,7 @@ class JsonRecords:
     def add(self, line: int, value: object, fault: str | None = None) -> None:
         try:
             if not isinstance(value, tuple):
-                self.refuse(line, "the record is not a JSON object", _to_json(value, 0))
+                self.refuse(line, "the record is not a JSON object", to_json(value, 0))
                 return
             if not self.documents and {RECORD, "_reason"} <= dict(value).keys():
                 self._start(ListTree())  # a rejects file that was saved as JSON has a record for each row
@@ -90,6 +61,18 @@ class JsonRecords:
             self._add(line, value, self._scopes[self.top], record_id, fault)
         except RecursionError:
             raise too_deep(self._name, line) from None
+
+    def add_all(self, lines: Sequence[int], values: Sequence[object]) -> None:
+        """As `add`, and quicker. Several values must together be well within the limit for one record."""
+        if not (flattened := as_block(lines, values, self._scopes, self.top, self.documents + 1)):
+            for line, value in zip(lines, values, strict=True):
+                self.add(line, value)
+            return
+        block, held = flattened
+        for path, flags in held.items():
+            self._records.note(path, flags)
+        self._records.add_block(block)
+        self.documents += len(values)
 
     def refuse(self, line: int, reason: str, text: str) -> None:
         """Add a faulty record with no fields. Its text goes in the first column of the rejects file."""
@@ -107,15 +90,15 @@ class JsonRecords:
                 f"{self._name}, {self._first_refusal}. Each record must be an object, such as "
                 '{"sku": "A", "qty": 1}. ' + advice("Check {format} and {records}.")
             )
-        return self._records.feed(textual=False)
+        return self._records.feed(textual=False, is_known=self._knows)
 
     def _start(self, top: ListTree) -> None:
         self.top = top
         self._records = Records(self._name, self._resources, top)
-        self._scopes = {level: _Scope(level) for level in top}
+        self._scopes = {level: Scope(level) for level in top}
 
     def _add(
-        self, line: int, members: Members, scope: _Scope, record_id: str | None, fault: str | None
+        self, line: int, members: Members, scope: Scope, record_id: str | None, fault: str | None
     ) -> None:
         fields: Fields = {RECORD: record_id} if record_id else {}
         self._fault = fault
@@ -131,26 +114,14 @@ class JsonRecords:
             if level in lists:
                 self._add_items(line, lists[level], self._scopes[level], str(record_id))
 
-    def _add_items(self, line: int, items: list[Any], scope: _Scope, parent_id: str) -> None:
+    def _add_items(self, line: int, items: list[Any], scope: Scope, parent_id: str) -> None:
         level = scope.level
         lines = items.lines if isinstance(items, Items) else [line] * len(items)
-        if not level.lists:  # Most rows are such items, and they are quicker to add together.
-            rows: list[Fields] = []
-            self._fault = None
-            for position, item in enumerate(items, 1):
-                if type(item) is not tuple:
-                    break
-                fields: Fields = {RECORD: child_id(parent_id, level.name, position)}
-                self._flatten(item, scope, fields)
-                rows.append(fields)
-            if len(rows) == len(items) and not self._fault:
-                self._records.extend(lines, rows, level.path)
-                return
         for position, (own_line, item) in enumerate(zip(lines, items, strict=True), 1):
             members, fault = (item, None) if type(item) is tuple else _as_record(item, level)
             self._add(own_line, members, scope, child_id(parent_id, level.name, position), fault)
 
-    def _flatten(self, members: Members, scope: _Scope, fields: Fields) -> None:
+    def _flatten(self, members: Members, scope: Scope, fields: Fields) -> None:
         texts, numbers = scope.texts, scope.numbers
         for key, value in members:
             if type(value) is bytes:
@@ -164,7 +135,7 @@ class JsonRecords:
                     continue
             self._add_member(key, value, scope, fields)
 
-    def _add_member(self, key: str, value: Any, scope: _Scope, fields: Fields) -> None:
+    def _add_member(self, key: str, value: Any, scope: Scope, fields: Fields) -> None:
         """An object whose own path is known stays one field, and only its known fields are added too."""
         level, kind = scope.level, type(value)
         if key in scope.lists:
@@ -183,7 +154,7 @@ class JsonRecords:
         if kind is tuple:
             is_column = self._knows(path)
             if not (within := scope.objects.get(key)):
-                within = _Scope(level, f"{name}.", scope.depth + 1, scope.only_known or is_column)
+                within = Scope(level, f"{name}.", scope.depth + 1, scope.only_known or is_column)
                 if len(scope.objects) < MAX_COLUMNS and not scope.only_known:
                     scope.objects[key] = within
             self._flatten(value, within, fields)
@@ -203,9 +174,11 @@ class JsonRecords:
         elif kind is bool:
             text, flags = "true" if value else "false", _BOOLEAN
         else:
-            text, flags = _to_json(value, scope.depth), _DOCUMENT
-        if (kind is str or kind is bytes) and not (level.lists and level.list_within(name)):
-            (scope.texts if kind is str else scope.numbers)[key] = path
+            text, flags = to_json(value, scope.depth), _DOCUMENT
+        if not (level.lists and level.list_within(name)):
+            scope.columns[key] = path
+            if kind is str or kind is bytes:
+                (scope.texts if kind is str else scope.numbers)[key] = path
         if text and not text.isascii() and printable(text) != text:
             text = printable(text)
             self._fault = f"{path} has half a surrogate pair, which is no character"
@@ -246,17 +219,5 @@ def _as_record(item: object, level: ListTree) -> tuple[Members, str | None]:
 
 
 def _shown(value: object) -> str:
-    text = printable(_to_json(value, 0))
+    text = printable(to_json(value, 0))
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
-
-
-def _to_json(value: Any, depth: int) -> str:
-    if isinstance(value, bytes):
-        return value.decode()
-    if not isinstance(value, tuple | list):
-        return json.dumps(value, ensure_ascii=False)
-    if depth >= MAX_DEPTH:
-        raise RecursionError
-    if isinstance(value, list):
-        return "[" + ", ".join(_to_json(item, depth + 1) for item in value) + "]"
-    return "{" + ", ".join(f"{_to_json(key, 0)}: {_to_json(item, depth + 1)}" for key, item in value) + "}"

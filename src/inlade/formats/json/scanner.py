@@ -2,19 +2,38 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate, repeat
 from json import JSONDecodeError
-from typing import IO
+from typing import IO, NamedTuple
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.encodings import TextReader
-from inlade.formats.json.records import DECODER, too_deep
+from inlade.formats.json.records import too_deep
+from inlade.formats.json.values import DECODER
 from inlade.formats.sparse_records import MAX_DEPTH
 from inlade.messages import advice
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _AHEAD = 2**16  # characters
+RUN_LENGTH = 2**18  # the characters of values that are handled together
 _LONGEST_TOKEN = 32  # a value that ends or fails this near the buffer's end may just be cut off
+
+
+class Run(NamedTuple):
+    """Consecutive values. Each one's text lies in `text`, from its start to the next, or to `end`."""
+
+    lines: list[int]
+    values: list[object]
+    text: str
+    starts: list[int]
+    end: int
+
+    def texts(self) -> Iterator[str]:
+        """Each value's text, and the comma after it."""
+        return map(self.text.__getitem__, map(slice, self.starts, [*self.starts[1:], self.end]))
 
 
 class Scanner:
@@ -55,12 +74,26 @@ class Scanner:
                     self._value_start, self._at = self._at, end
                     return value
 
-    def value_text(self) -> str:
-        """The text of the value that has just been read."""
-        return self._text[self._value_start : self._at]
+    def run(self, in_list: bool) -> Run:
+        """The next value and, in a list, the items that follow it in the buffer."""
+        self.peek()
+        line, values = self.line, [self.value()]
+        text, starts, end = self._text, [self._value_start], self._at
+        limit = min(len(text) - _LONGEST_TOKEN, starts[0] + RUN_LENGTH) if in_list else 0
+        with suppress(JSONDecodeError, RecursionError):  # `value` meets it again
+            while end < limit and (comma := _COMMA.match(text, end)):
+                value, stop = DECODER.raw_decode(text, start := comma.end())
+                if stop > limit:
+                    break
+                values.append(value)
+                starts.append(start)
+                end = stop
+        self._at = end
+        lines = accumulate(map(text.count, repeat("\n"), starts, starts[1:]), initial=line)
+        return Run(list(lines), values, text, starts, end)
 
     def items(self) -> Iterator[None]:
-        """Step through a list. The caller must consume each item."""
+        """Step through a list. The caller must consume each item, or a run of them."""
         return self._parts("]")
 
     def members(self) -> Iterator[str]:
@@ -79,7 +112,7 @@ class Scanner:
                 self.skip()
         elif self.peek() == "[":
             for _ in self.items():
-                self.value()
+                self.run(in_list=True)
         else:
             self.value()
 

@@ -1,6 +1,7 @@
 """Runs expat over a document, with entities refused and nothing fetched."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NoReturn, cast
 from xml.parsers import expat
@@ -9,11 +10,16 @@ from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.encodings import TextReader
 from inlade.formats.sparse_records import MAX_DEPTH
+from inlade.formats.xml.shapes import Run, RunReader, Shapes
 from inlade.messages import advice
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES = 2**19
+_PIECE_BYTES = 2**16
+_SHORTEST_RUN = 32  # elements
+_MOST_SHORT_RUNS = 8  # in a chunk; the rest of it is then read as events
 _START_TAG = re.compile(rb"""(?:[^>"']|"[^"]*"|'[^']*')*""")
 _CUSTOM_ENTITY = re.compile(rb"&(?!#|(?:lt|gt|amp|quot|apos);)([^;\s]+);")
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 Start = Callable[[str, dict[str, str]], None]
 OnText = Callable[[str], Any]  # takes an end tag's name, or character data
@@ -30,25 +36,33 @@ class XmlEvents:
         parser.EntityDeclHandler = lambda entity, *_: self._refuse_entity(entity)
         parser.SkippedEntityHandler = lambda entity, _: self._refuse_entity(entity)
         parser.StartDoctypeDeclHandler = lambda *_: self._watch_attributes()
-        self._may_have_entities = False
+        parser.XmlDeclHandler = lambda _, declared, __: self._declare(declared)
+        parser.StartNamespaceDeclHandler = lambda prefix, uri: self._spaces[prefix or ""].append(uri or "")
+        parser.EndNamespaceDeclHandler = lambda prefix: self._spaces[prefix or ""].pop()
+        self._may_have_entities = self._has_doctype = False
+        self._is_recoded, self._is_utf8 = bool(encoding), True
+        self._spaces: dict[str, list[str]] = defaultdict(list, xml=["http://www.w3.org/XML/1998/namespace"])
+        self._shapes = Shapes()
+        self._before, self._unparsed, self._fed = b"", 0, 0
 
     @property
     def line(self) -> int:
         return self._parser.CurrentLineNumber
 
-    def run(self, start: Start, end: OnText | None = None, text: OnText | None = None) -> Iterator[None]:
+    def run(
+        self,
+        start: Start,
+        end: OnText | None = None,
+        text: OnText | None = None,
+        runs: RunReader | None = None,
+    ) -> Iterator[None]:
         """Parse the document, calling the handlers. Yields after each piece of input."""
-        parser, before, unparsed = self._parser, b"", 0
+        parser = self._parser
         parser.StartElementHandler, parser.EndElementHandler = start, end
         parser.CharacterDataHandler = text
         try:
             for chunk in self._chunks:
-                self._may_have_entities = unparsed > 0 or bool(_CUSTOM_ENTITY.search(before + chunk))
-                at = parser.CurrentByteIndex
-                parser.Parse(chunk)
-                before, unparsed = chunk, unparsed + len(chunk) if parser.CurrentByteIndex == at else 0
-                if unparsed > MAX_ROW_BYTES // 8:  # expat reads an unfinished tag anew with each piece
-                    raise self.error(f"a tag is longer than the limit of {MAX_ROW_BYTES // 2**23} MB")
+                self._parse(chunk[self._parse_runs(chunk, runs) :] if runs else chunk)
                 yield
             parser.Parse(b"", True)
         except expat.ExpatError as error:
@@ -72,9 +86,76 @@ class XmlEvents:
         if depth > MAX_DEPTH:
             raise self.error(f"this is nested deeper than the limit of {MAX_DEPTH} levels")
 
+    def _parse(self, data: bytes) -> None:
+        parser = self._parser
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece = data[start : start + _PIECE_BYTES]
+            self._may_have_entities = self._unparsed > 0 or bool(_CUSTOM_ENTITY.search(self._before + piece))
+            at = parser.CurrentByteIndex
+            parser.Parse(piece)
+            self._before, self._fed = piece, self._fed + len(piece)
+            self._unparsed = self._unparsed + len(piece) if parser.CurrentByteIndex == at else 0
+            if self._unparsed > MAX_ROW_BYTES // 8:  # expat reads an unfinished tag anew with each piece
+                raise self.error(f"a tag is longer than the limit of {MAX_ROW_BYTES // 2**23} MB")
+
+    def _parse_runs(self, chunk: bytes, reader: RunReader) -> int:
+        """Parse the start of a chunk, and hand the reader the runs in it. Returns how much was parsed."""
+        done = misses = 0
+        while not reader.repeated_name() and done < len(chunk):
+            self._parse(chunk[done : (done := done + _PIECE_BYTES)])
+        name = reader.repeated_name()
+        if not name or self._has_doctype or not (self._is_utf8 or chunk.isascii()):
+            return done
+        start_tag = re.compile(rb"<%b[\s/>]" % re.escape(":".join(name.split(" ")[:0:-1] or [name]).encode()))
+        at = done
+        while misses < _MOST_SHORT_RUNS and (tag := start_tag.search(chunk, at)):
+            end = self._shapes.element_end(chunk, tag.start())
+            run = self._shapes.run_at(chunk, end) if end else None
+            at = run.matches[-1].end() if run and run.matches else tag.end()
+            if not end or not run or len(run.matches) < _SHORTEST_RUN:
+                misses += 1
+                continue
+            self._parse(chunk[done : tag.start()])
+            line, done = self._parse_element(chunk[tag.start() : end]), end
+            if line and self._is_taken(run, reader, tag.start(), line, chunk[end:at]):
+                done = at
+        return done
+
+    def _parse_element(self, element: bytes) -> int | None:
+        """Returns its line, or None if it was no element after all, such as text in a comment."""
+        parser, start, starts = self._parser, cast(Start, self._parser.StartElementHandler), {}
+
+        def noted(name: str, attributes: dict[str, str]) -> None:
+            starts[parser.CurrentByteIndex] = self.line
+            start(name, attributes)
+
+        parser.StartElementHandler = noted
+        self._parse(element)
+        parser.StartElementHandler = start
+        return starts.get(self._fed - len(element)) if parser.CurrentByteIndex == self._fed else None
+
+    def _is_taken(self, run: Run, reader: RunReader, start: int, line: int, text: bytes) -> bool:
+        """Parse a run's text without handlers, if the reader takes it. The position `start` is on `line`."""
+        if b"\r" in run.data and _LONE_RETURN.search(run.data, start, run.matches[-1].end()):
+            return False
+        spaces = {prefix: uris[-1] for prefix, uris in self._spaces.items() if uris}
+        if not all(reader.accepts(shape, list(shape.resolved(spaces))) for shape in run.places):
+            return False
+        parser = self._parser
+        handlers = parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler
+        parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
+        parser.Parse(text)
+        self._fed += len(text)
+        parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = handlers
+        reader.take(run, lambda: run.lines(start, line))
+        return True
+
+    def _declare(self, encoding: str | None) -> None:
+        self._is_utf8 = self._is_recoded or (encoding or "utf-8").lower() == "utf-8"
+
     def _watch_attributes(self) -> None:
         """Check attributes for entities, which expat drops silently in a document with a DTD."""
-        start = cast(Start, self._parser.StartElementHandler)
+        start, self._has_doctype = cast(Start, self._parser.StartElementHandler), True
 
         def checked(name: str, attributes: dict[str, str]) -> None:
             if attributes and self._may_have_entities:

@@ -8,11 +8,17 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from inlade.formats.list_tree import ListTree
+from inlade.formats.record_spool import Alike, Block
 from inlade.formats.registry import HeaderTest
 from inlade.formats.sparse_records import Fields, ListText, Records
 from inlade.formats.xml.lists import ListFinder, Lists, has_text, is_nil
 from inlade.formats.xml.named_fields import NamedFields
+from inlade.formats.xml.shapes import PLACEHOLDER, Run, Shape
+from inlade.model import arrays
 from inlade.model.documents import RECORD, child_id, document_id
 from inlade.model.feeds import SPLIT_MARK, CellTypes
 
@@ -21,6 +27,7 @@ Value: TypeAlias = "str | list[Value] | None"
 ValuesByPath = dict[str, list[Value]]
 
 _QUALIFIERS = re.compile(r"@|[^.@:]+:")
+_PLACEHOLDER = re.compile(f"{PLACEHOLDER}[0-9]+")
 
 
 class Flattener:
@@ -47,6 +54,31 @@ class Flattener:
             self._named_fields.rename(record, self.top)
         self._records.add(line, *self._fields(record, self.top))
 
+    def fields_of_shape(self, record: Element) -> Fields | None:
+        """The fields of a record of placeholders. None unless they are known paths, with whole values."""
+        if not len(record) and record.text:
+            return None
+        fields, fault = self._flattened(record, self.top)
+        for path, value in fields.items():
+            is_whole = not value or PLACEHOLDER not in value or _PLACEHOLDER.fullmatch(value)
+            is_new = path not in self._filled and (
+                path not in self._records.held or self._is_filled(path, value)
+            )
+            if fault or is_new or not is_whole or isinstance(value, ListText):
+                return None
+        return fields
+
+    def add_run(self, run: Run, lines: pa.Array, fields: Mapping[Shape, Fields]) -> None:
+        groups, places = [], [arrays.integers(places) for places in run.places.values()]
+        for shape, own in zip(run.places, places, strict=True):
+            values = run.values(shape)
+            columns = {
+                path: values[value] if value in values else pa.repeat(arrays.string(value), len(own))
+                for path, value in fields[shape].items()
+            }
+            groups.append(Alike("", lines.take(own), columns))
+        self._records.add_block(Block(groups, pc.sort_indices(pa.concat_arrays(places))))
+
     def _add_tree(
         self, record: Element, level: ListTree, record_id: str, lines: Mapping[Element, int], has_names: bool
     ) -> None:
@@ -65,6 +97,12 @@ class Flattener:
                 self._add_tree(item, inner, child_id(record_id, inner.name, position), lines, has_names)
 
     def _fields(self, record: Element, level: ListTree) -> tuple[Fields, str | None]:
+        fields, fault = self._flattened(record, level)
+        if not fields.keys() <= self._filled:
+            self._note_paths(fields)
+        return fields, fault
+
+    def _flattened(self, record: Element, level: ListTree) -> tuple[Fields, str | None]:
         by_path: ValuesByPath = {}
         self._gather(record, level.prefix, by_path)
         if not len(record) and has_text(record):
@@ -90,8 +128,6 @@ class Flattener:
                 fault = f"the record has {header} {len(texts)} times; {header}[] is their list"
             else:
                 fields[path] = texts[0] if texts else None
-        if not fields.keys() <= self._filled:
-            self._note_paths(fields)
         self._distinct.update(path for path in fields if "@" in path and path.replace("@", "") in fields)
         return fields, fault
 
@@ -126,10 +162,13 @@ class Flattener:
         """A path that is always empty, or that only holds other fields, needs no column."""
         for path, value in fields.items():
             if path not in self._filled:
-                is_filled = value is not None and (bool(value.strip()) or self._knows(path))
+                is_filled = self._is_filled(path, value)
                 self._records.note(path, CellTypes.TEXT.value if is_filled else 0)
                 if is_filled:
                     self._filled.add(path)
+
+    def _is_filled(self, path: str, value: str | None) -> bool:
+        return value is not None and (bool(value.strip()) or self._knows(path))
 
     def _gather(self, element: Element, prefix: str, by_path: ValuesByPath) -> None:
         for name, value in element.attrib.items():

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from functools import lru_cache
 from xml.etree.ElementTree import Element, TreeBuilder
 
+import pyarrow as pa
+
 from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest, OpenFile
-from inlade.formats.sparse_records import Records
+from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
 from inlade.formats.xml.events import XmlEvents
 from inlade.formats.xml.fields import Flattener
 from inlade.formats.xml.named_fields import naming_attributes
+from inlade.formats.xml.shapes import Event, Run, Shape, StartTag
 from inlade.formats.xml.survey import find_records
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
@@ -37,7 +40,7 @@ def read_xml(file: OpenFile, options: ReadOptions, is_known: HeaderTest) -> Feed
     if path is not None:
         _Collector(XmlEvents(stream, file.name, options.encoding), path, flattener, envelope).run()
     flattener.finish()
-    return envelope.annotate(records.feed(textual=True, named=flattener.headers))
+    return envelope.annotate(records.feed(textual=True, is_known=is_known, named=flattener.headers))
 
 
 class _Collector:
@@ -59,10 +62,12 @@ class _Collector:
         self._size = 0
         self._has_records = self._has_other_fields = False
         self._prefixes: dict[str, str] = {_SCHEMA_INSTANCE: "xsi:"}
-        self._named = lru_cache(2**12)(self._name)
+        self._named = lru_cache(2**14)(self._name)
+        self._record_name: str | None = None
+        self._shape_fields: dict[Shape, Fields] = {}
 
     def run(self) -> None:
-        for _ in self._events.run(self._start, self._end, self._text):
+        for _ in self._events.run(self._start, self._end, self._text, self):
             if self._size > MAX_ROW_BYTES:
                 raise self._events.error(
                     f"the record is longer than the limit of {MAX_ROW_BYTES // 2**20} MB. "
@@ -71,6 +76,37 @@ class _Collector:
         if self._has_other_fields and not self._has_records:
             raise FeedError(f"{self._events.name} has no element {self._path}. " + advice("Check {records}."))
         self._fill_envelope()
+
+    def repeated_name(self) -> str | None:
+        return None if self._top.lists else self._record_name
+
+    def accepts(self, shape: Shape, events: list[Event]) -> bool:
+        """Whether the shape is that of one record, with a field for each value."""
+        if self._builder is not None:
+            return False
+        builder, path, tags = TreeBuilder(), self._stack[-1], []
+        for event in events:
+            if isinstance(event, StartTag):
+                local, tag = self._named(event.name)
+                attributes = {self._named(key)[1]: value for key, value in event.attributes.items()}
+                path = (*path, local)
+                is_unusual = len(path) > MAX_DEPTH or naming_attributes(local, attributes)
+                if is_unusual or self._is_record(path) == bool(tags):
+                    return False
+                builder.start(tag, attributes)
+                tags.append(tag)
+            elif event is None:
+                builder.end(tags.pop())
+                path = path[:-1]
+            else:
+                builder.data(event)
+        if (fields := self._flattener.fields_of_shape(builder.close())) is not None:
+            self._shape_fields[shape] = fields
+        return fields is not None
+
+    def take(self, run: Run, lines: Callable[[], pa.Array]) -> None:
+        self._flattener.add_run(run, lines(), self._shape_fields)
+        self._envelope.records += len(run.matches)
 
     def _name(self, name: str) -> tuple[str, str]:
         """The local name, and the one with its namespace's first prefix."""
@@ -99,7 +135,7 @@ class _Collector:
                 for key, value in attributes.items():
                     self._note_outer((*path, self._named(key)[0]), value)
                 return
-            self._builder = TreeBuilder()
+            self._builder, self._record_name = TreeBuilder(), name
             self._containers = self._containers or {path[:depth] for depth in range(1, len(path))}
         if attributes:
             attributes = {self._named(key)[1]: value for key, value in attributes.items()}

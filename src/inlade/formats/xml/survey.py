@@ -8,12 +8,14 @@ from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.formats.xml.named_fields import is_plural, naming_attributes
+from inlade.formats.xml.shapes import Event, Run, Shape, StartTag
 from inlade.messages import advice
 
 Path = tuple[str, ...]
 
 _MAX_PATHS = 20_000
 _MAX_SHOWN = 8
+_MANY = 8  # of one path, from which its elements are looked for in runs
 _OLD_SPREADSHEET = "urn:schemas-microsoft-com:office:spreadsheet "
 
 
@@ -101,6 +103,38 @@ def _is_within(inner: Path, outer: Path) -> bool:
     return len(inner) > len(outer) and inner[: len(outer)] == outer
 
 
+class _RunCounter:
+    """Counts runs of elements that show nothing new."""
+
+    def __init__(self, counts: Counter[Path], fields: dict[Path, set[str]], stack: list[Path]) -> None:
+        self.names: dict[Path, str] = {}
+        self._counts, self._fields, self._stack = counts, fields, stack
+        self._paths: dict[Shape, list[Path]] = {}
+
+    def repeated_name(self) -> str | None:
+        many = ((-len(path), count, path) for path, count in self._counts.items() if count >= _MANY)
+        best = max(many, default=None)
+        return self.names[best[2]] if best else None
+
+    def accepts(self, shape: Shape, events: list[Event]) -> bool:
+        path, paths = self._stack[-1], []
+        for event in events:
+            if event is None:
+                path = path[:-1]
+            elif isinstance(event, StartTag):
+                paths.append(path := (*path, local_name(event.name)))
+                is_known = set(map(local_name, event.attributes)) <= self._fields.get(path, set())
+                if not is_known or path not in self._counts or naming_attributes(path[-1], event.attributes):
+                    return False
+        self._paths[shape] = paths
+        return True
+
+    def take(self, run: Run, lines: object) -> None:
+        for shape, places in run.places.items():
+            for path in self._paths[shape]:
+                self._counts[path] += len(places)
+
+
 def _survey(events: XmlEvents, knows: HeaderTest) -> tuple[Counter[Path], dict[Path, set[str]]]:
     """How often each path occurs, and the names of its children and attributes."""
     counts: Counter[Path] = Counter()
@@ -108,6 +142,7 @@ def _survey(events: XmlEvents, knows: HeaderTest) -> tuple[Counter[Path], dict[P
     stack: list[Path] = [()]
     named: set[Path] = set()  # elements such as <field name="sku">, which are fields and not records
     local = lru_cache(2**12)(local_name)
+    runs = _RunCounter(counts, fields, stack)
 
     def start(name: str, attributes: dict[str, str]) -> None:
         path = (*stack[-1], local(name))
@@ -119,6 +154,7 @@ def _survey(events: XmlEvents, knows: HeaderTest) -> tuple[Counter[Path], dict[P
                     f"there are over {_MAX_PATHS:,} kinds of element. " + advice("Give {records}")
                 )
             events.check_depth(len(path))
+            runs.names[path] = name
             if stack[-1]:
                 fields[stack[-1]].add(path[-1])
         counts[path] += 1
@@ -137,7 +173,7 @@ def _survey(events: XmlEvents, knows: HeaderTest) -> tuple[Counter[Path], dict[P
             root_text.append(content.strip()[:80])
 
     root_text: list[str] = []
-    for _ in events.run(start, lambda _: stack.pop(), text):
+    for _ in events.run(start, lambda _: stack.pop(), text, runs):
         del root_text[1:]
     if root_text and not fields:
         raise FeedError(

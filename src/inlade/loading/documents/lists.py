@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from inlade.errors import CastError, UsageError
 from inlade.formats.batches import column_names, feed_batch, sliced
-from inlade.formats.json.records import DECODER, JsonRecords
+from inlade.formats.json.records import JsonRecords
+from inlade.formats.json.values import DECODER
 from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
 from inlade.formats.rejects.file import cell_texts
