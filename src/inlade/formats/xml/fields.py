@@ -39,6 +39,9 @@ class Flattener:
         self._is_known = is_known
         self._knows = lru_cache(2**14)(lambda path: is_known(path) or is_known(self._plain(path)))
         self._named_fields, self._list_finder = NamedFields(self._knows), ListFinder(self._knows)
+        self._is_copied = lru_cache(2**14)(
+            lambda path: path != RECORD and "@" not in path and not self._knows(f"{path}[]")
+        )
         self._count = 0
         self._distinct: set[str] = set()  # attributes that some record has beside an element of their name
         self._filled: set[str] = set()
@@ -103,6 +106,8 @@ class Flattener:
         return fields, fault
 
     def _flattened(self, record: Element, level: ListTree) -> tuple[Fields, str | None]:
+        if (flat := self._flat_fields(record, level.prefix)) is not None:
+            return flat, None
         by_path: ValuesByPath = {}
         self._gather(record, level.prefix, by_path)
         if not len(record) and has_text(record):
@@ -130,6 +135,14 @@ class Flattener:
                 fields[path] = texts[0] if texts else None
         self._distinct.update(path for path in fields if "@" in path and path.replace("@", "") in fields)
         return fields, fault
+
+    def _flat_fields(self, record: Element, prefix: str) -> Fields | None:
+        """The fields of a record that has only elements of text, each once. That is the usual record."""
+        fields: Fields = {
+            prefix + child.tag: child.text or "" for child in record if not (len(child) or child.keys())
+        }
+        is_flat = 0 < len(fields) == len(record) and not record.keys() and all(map(self._is_copied, fields))
+        return fields if is_flat else None
 
     def _text_path(self, record: Element, level: ListTree) -> str:
         """A child's own text is named after its list, unless the mapping names only its element."""
