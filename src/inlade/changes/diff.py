@@ -86,13 +86,13 @@ def compare(
     ambiguous = _find_ambiguous(workspace, binding, distinct, snapshot) if snapshot else 0
     # The joined rows are those of `distinct`, once each. Most change nothing, and are not stored.
     idle = "skipped" if binding.definition.mode in (Mode.INSERT, Mode.DELETE) else "unchanged"
-    outcome = f"({_outcome(binding)})::enum{tuple(map(str, _OUTCOMES))}"
+    action = f"outcome::enum{tuple(map(str, _OUTCOMES))}"
     stored = workspace.create_in_parts(
         changes.name,
         (
             f"""
-            select {ROW}, {LINE}, outcome as {ACTION}, {HANDLE}, {", ".join(cells)}
-            from (select *, {outcome} as outcome from ({joined}))
+            select {ROW}, {LINE}, {action} as {ACTION}, {HANDLE}, {", ".join(cells)}
+            from (select *, {_outcome(binding)} as outcome from ({joined}))
             where outcome <> '{idle}' {f"and {ROW} not in (from {_AMBIGUOUS})" if ambiguous else ""}
             """
             for joined in _joined(workspace, binding, distinct, snapshot)

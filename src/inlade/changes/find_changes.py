@@ -144,6 +144,9 @@ class Planner:
             part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
             for part in self.binding.key
         }
+        # One column at a time, as DuckDB's statistics then settle most of them without a scan.
+        if not any(self.workspace.count(f"live where {sql}") for sql in empty.values()):
+            return
         reason = "is empty, and is part of the key"
         nullable = [part.value for part in self.binding.key if part.column.nullable and not nulls_match]
         self._reject_where({value: sql for value, sql in empty.items() if value not in nullable}, reason)

@@ -33,6 +33,14 @@ _NULL_WORDS = (
 )
 
 
+def is_plain(cells: pa.Array) -> bool:
+    """Whether the cells hold only visible ASCII and no formula, so that there is nothing to trim."""
+    data = content(cells)
+    codes = pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+    least, most = pc.min_max(codes).as_py().values()
+    return not data or (least > ord(" ") and most <= ord("~") and b"=" not in data)
+
+
 def without_formulas(cells: pa.Array) -> pa.Array:
     """Unwrap and trim cells such as ="0043", which exports write so that a spreadsheet keeps the zeros."""
     if not pc.starts_with(cells, '="').true_count:

@@ -12,6 +12,7 @@ from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
 from inlade.mapping.constants import cast_constant
 from inlade.mapping.damaged_cells import (
+    is_plain,
     shortened_numbers,
     with_null_hints,
     without_formulas,
@@ -91,10 +92,11 @@ def clean_cells(
         return cells, None
     cells, read = cells.cast(pa.string()), with_conventions(read, layout)
     if layout.textual:
-        if not read.verbatim:
+        if not (read.verbatim or is_plain(cells)):
             cells = without_formulas(pc.utf8_trim_whitespace(cells))
             cells = cells if is_prose else without_invisible_edges(cells)
-        cells = _null_where(cells, pc.equal(pc.binary_length(cells), 0))
+        if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
+            cells = _null_where(cells, pc.equal(lengths, 0))
     if not read.nulls:
         return cells, None
     marked = pc.is_in(cells, strings([*read.nulls, *(marker + ERROR_CELL for marker in read.nulls)]))
