@@ -41,15 +41,31 @@ def map_rows(
     rows: Rows,
     on_rows: Callable[[int], None],
     in_sets: Callable[[Mapper], Iterator[MappedBatch]] | None = None,
+    confirm_early: Callable[[Mapper, Rows, Rejects], int | None] | None = None,
 ) -> Mapped:
-    """Map all rows into MAPPED. If `in_sets` is given, it maps the batches in other processes."""
+    """Map all rows into MAPPED. If `in_sets` is given, it maps the batches in other processes.
+
+    For `confirm_early`, see `EarlyMapper.confirm`.
+    """
     mapper = Mapper(binding.definition, CastPlan.of(binding), rows.schema)
     mapper.settle(rows)
-    create_mapped(workspace, binding.inputs)
+    if confirm_early and (skipped := confirm_early(mapper, rows, rejects)) is not None:
+        on_rows(rows.rows)
+    else:
+        create_mapped(workspace, binding.inputs)
+        batches = in_sets(mapper) if in_sets else _mapped_batches(mapper, rows)
+        skipped = store_mapped(workspace, rejects, batches, on_rows)
+    return Mapped(skipped, {value: mapper.casting.spellings[value.slot] for value in binding.inputs})
+
+
+def store_mapped(
+    workspace: Workspace, rejects: Rejects, batches: Iterator[MappedBatch], on_rows: Callable[[int], None]
+) -> int:
+    """Add the batches to MAPPED, and return how many of their rows were skipped."""
     skipped: list[int] = []
 
-    def mapped_batches() -> Iterator[pa.Table]:
-        for mapped in in_sets(mapper) if in_sets else _in_threads(mapper, rows):
+    def mapped_rows() -> Iterator[pa.Table]:
+        for mapped in batches:
             for rejected in mapped.rejects:
                 rejects.append(rejected)
             skipped.append(mapped.skipped)
@@ -57,9 +73,9 @@ def map_rows(
                 on_rows(len(mapped.rows))
                 yield mapped.rows
 
-    for gathered in workspace.gathered(mapped_batches()):
+    for gathered in workspace.gathered(mapped_rows()):
         workspace.append(MAPPED, gathered)
-    return Mapped(sum(skipped), {value: mapper.casting.spellings[value.slot] for value in binding.inputs})
+    return sum(skipped)
 
 
 def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots: Snapshots) -> None:
@@ -85,12 +101,13 @@ def respell(workspace: Workspace, rejects: Rejects, binding: Binding, snapshots:
         workspace.drop("respelled")
 
 
-def _in_threads(mapper: Mapper, rows: Rows) -> Iterator[MappedBatch]:
-    """Yield the mapped batches in order. The next ones are mapped while this thread reads and stores."""
+def _mapped_batches(mapper: Mapper, rows: Rows) -> Iterator[MappedBatch]:
     batches = rows.batches(mapper.columns)
-    if rows.rows < _WORTH_THREADS:
-        yield from map(mapper.map, batches)
-        return
+    return map(mapper.map, batches) if rows.rows < _WORTH_THREADS else in_threads(mapper, batches)
+
+
+def in_threads(mapper: Mapper, batches: Iterator[pa.RecordBatch]) -> Iterator[MappedBatch]:
+    """Yield the mapped batches in order. The next ones are mapped while this thread reads and stores."""
     pending: deque[Future[MappedBatch]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for batch in batches:
