@@ -94,6 +94,8 @@ class Subject:
     by_lines: bool = False  # its import counts lines of ImpEx, of which several may make one change
     counted_in: str | None = None  # for ImpEx, the table of the type, whose result counts its links too
     has_periods: bool = False  # its import keeps a history, so the last column of a key is a period's start
+    prunes: bool = False  # its rows are not the feed's, but those that the feed lacks
+    feed: str | None = None  # for an append in parts, a digest of the feed whose rows it numbers
 
     def cascading(self, cascaded: bool) -> "Subject":
         return replace(self, cascaded=cascaded)

@@ -1,5 +1,6 @@
 """What merging and pruning share in one attempt at an import, once its rows are mapped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from inlade.changes.change_set import Subject
@@ -22,3 +23,5 @@ class Attempt:
     subject: Subject
     tally: Tally
     guards: Guards
+    is_rehearsed: bool = False  # it writes some documents of a feed that has passed the guards as a whole
+    save_pruned: Callable[[], None] = lambda: None  # stores the record of soft pruning with the part in hand

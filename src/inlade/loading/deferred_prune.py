@@ -1,10 +1,12 @@
 """The last step of an import: pruning that has waited for the tables that refer to its rows."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inlade.changes.absent_rows import RowsToPrune
-from inlade.changes.change_set import Subject
+from inlade.changes.change_set import ChangeSet, Subject
+from inlade.changes.part_counts import counts_of
 from inlade.formats.atomic_files import atomic_write
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
@@ -43,16 +45,22 @@ class DeferredPrune:
         deletes = definition.prune and not (definition.prune.set or definition.history)
         return self.removal.rows.count if deletes else 0
 
-    def apply(self, transaction: Transaction) -> None:
-        """Make one attempt at removing the rows, up to COMMIT."""
+    def apply(self, transaction: Transaction, is_apart: bool = False) -> None:
+        """Make one attempt at removing the rows, up to COMMIT. `is_apart` says that it has its own job."""
         context, run, known = self.context, transaction.run, len(transaction.change_sets)
         self.bound.rebind_if_altered()
         assert self.bound.binding is not None
         context.tally.forget_pruning()
+        self._adopt(transaction.earlier, is_apart)
         with context.workspace(transaction) as (workspace, snapshots):
             binding, memory = self.bound.lock_for_writing(
                 workspace, snapshots, transaction, self.bound.binding
             )
+
+            def save_pruned() -> None:
+                if context.tracker and memory and not run.dry_run:
+                    context.tracker.note_pruning(transaction, binding.table, memory)
+
             attempt = Attempt(
                 workspace=workspace,
                 snapshots=snapshots,
@@ -62,11 +70,24 @@ class DeferredPrune:
                 subject=self.removal.subject,
                 tally=context.tally,
                 guards=Guards(context.definition, context.guard_settings, context.tally, None),
+                save_pruned=save_pruned,
             )
+            if transaction.parts and context.definition.hooks.on_changes:
+                with context.tally.restored(), context.rehearsal(transaction):
+                    Pruner(attempt).remove(self.removal)
             Pruner(attempt).remove(self.removal)
-            if context.tracker and memory and not run.dry_run:
-                context.tracker.note_pruning(transaction, binding.table, memory)
-        context.report_changes(run, transaction.change_sets[known:])
+            save_pruned()
+        context.report_changes(transaction, transaction.change_sets[known:])
+
+    def _adopt(self, earlier: Sequence[ChangeSet], is_apart: bool) -> None:
+        """Count the parts of this pruning that earlier attempts have committed."""
+        tally = self.context.tally
+        tally.counts["pruned"] += counts_of(earlier, tally.name, tally.table)["pruned"]
+        if is_apart:  # else the load has counted the rest
+            for level in tally.descendants.values():
+                level.pruned_with_parent += counts_of(earlier, level.name, level.table)["pruned"]
+            known = {change_set.folder for change_set in tally.change_sets}
+            tally.change_sets += (change_set for change_set in earlier if change_set.folder not in known)
 
     def save(self, run: RunContext) -> SavedPrune:
         """Copy the rows into the run's folder, where another process can read them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -69,12 +70,30 @@ class ImportContext:
     def hook_context(self, run: RunContext, with_result: bool = True) -> HookContext:
         return hooks.context_for(run, self.tally, self.database.connection.name, with_result)
 
-    def report_changes(self, run: RunContext, written: Sequence[ChangeSet]) -> None:
+    @contextmanager
+    def rehearsal(self, transaction: Transaction) -> Iterator[None]:
+        """Run the block as a dry run, and let the `on_changes` hook and an upload's preview refuse it."""
+        run, known = transaction.run, len(transaction.change_sets)
+        with transaction.rehearsal():
+            yield
+            if self.definition.hooks.on_changes and (planned := transaction.change_sets[known:]):
+                tally = deepcopy(self.tally)
+                tally.add_change_sets(planned)
+                hook_context = hooks.context_for(run, tally, self.database.connection.name)
+                hooks.call(self.definition.hooks.on_changes, hook_context)
+        if run.review:
+            if not transaction.earlier:
+                run.review.conclude()
+            run.review.begin()
+            run.review.allow_missing()
+
+    def report_changes(self, transaction: Transaction, written: Sequence[ChangeSet]) -> None:
         """Add change sets to the tally, and let the `on_changes` hook refuse them before COMMIT."""
         if not written:
             return
         self.tally.add_change_sets(written)
-        hooks.call(self.definition.hooks.on_changes, self.hook_context(run))
+        if not transaction.parts:  # else the hook has seen a rehearsal, before the first part
+            hooks.call(self.definition.hooks.on_changes, self.hook_context(transaction.run))
         if self.database.ledger_is_forbidden:
             self.tally.warn(
                 "The table inlade_ledger may not be created or written, so after a lost connection it "

@@ -46,7 +46,7 @@ class WriteOptions:
     on_progress: Callable[[], None]  # called when the attempt begins, and when its import sets move on
     loaded_later: Collection[TableName] = ()  # pruning is deferred until these tables are loaded
     first_pass: Tally | None = None  # if this is a second pass
-    committed_before: Sequence[ChangeSet] = ()  # by some writers of an attempt that was cut off
+    committed_before: Sequence[ChangeSet] = ()  # by the writers or parts of earlier attempts
     set_pools: "SetPools | None" = None  # without any, import sets run in threads
 
 
@@ -143,10 +143,9 @@ class Import:
         delivery, deferred = self._load(transaction, options)
         # Counted only now, so that no guard takes a feed of nothing but totals for one with rows.
         tally.counts.update(dict.fromkeys(("read", "skipped"), sum(row.count for row in delivery.skipped)))
-        skips = self.definition.mode in (Mode.INSERT, Mode.DELETE)
-        tally.adopt(options.committed_before, "skipped" if skips else "unchanged")
         tally.check_sum()
-        self._context.report_changes(run, transaction.change_sets[known:])
+        tally.add_change_sets(options.committed_before)
+        self._context.report_changes(transaction, transaction.change_sets[known:])
         tally.settle_children()
         if first_pass:
             tally.change_sets[:0] = first_pass.change_sets
@@ -233,9 +232,14 @@ class Import:
                 deferred = (documents or writer).write(options.loaded_later)
                 levels = documents.levels if documents else [writer]
                 open_rejects, memory = writer.open_rejects, writer.memory
+            if options.committed_before:
+                snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
+                transaction.marked()  # its COMMIT ends the import, even if no row is left to write
+                _adopt(self.definition, tally, options.committed_before)
             for level in levels:
                 if options.first_pass:
-                    first, second = options.first_pass.change_sets, transaction.change_sets[known:]
+                    first = options.first_pass.change_sets
+                    second = [*options.committed_before, *transaction.change_sets[known:]]
                     count_as_one(level.workspace, level.rejects, level.context.tally, first, second)
                 if level.memory:
                     level.context.tally.warn(*level.memory.warnings())
@@ -290,6 +294,18 @@ class Import:
             with self.tally.timing("reading"):
                 delivery = self._documents.top_level(run, workspace, delivery)
         return prepare(run, self.definition, delivery, self.tally, self.database.connection.name, sharing)
+
+
+def _adopt(
+    definition: ImportDefinition, top: Tally, earlier: Sequence[ChangeSet], skips: bool = False
+) -> None:
+    """Count the rows that earlier attempts have written. `skips` says that a level above passes them over."""
+    mode = definition.mode
+    skips = skips or mode in (Mode.INSERT, Mode.DELETE, Mode.APPEND)
+    found_as = "skipped" if skips else None if mode is Mode.REPLACE else "unchanged"
+    top.descendants.get(definition.name, top).adopt(earlier, found_as)
+    for child in definition.children:
+        _adopt(child, top, earlier, skips)
 
 
 def _advance_child(level: RowWriter) -> None:

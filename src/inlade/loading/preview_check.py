@@ -118,9 +118,13 @@ class PreviewCheck:
 
         There is no `reason` where the database has only left a row unwritten.
         """
-        self._may_lack_changes = self._has_children
+        self._may_lack_changes |= self._has_children
         if self._has_children:
             self._refusal = self._refusal or reason
+
+    def allow_missing(self) -> None:
+        """Some previewed changes may not be planned again, as other parts have them."""
+        self._may_lack_changes = True
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

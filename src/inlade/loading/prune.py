@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -12,15 +13,18 @@ from inlade.changes.cascades import Cascade
 from inlade.changes.change_set import Subject
 from inlade.changes.constraints import Refuse
 from inlade.changes.diff import next_version
+from inlade.changes.part_counts import counts_of
 from inlade.changes.pending import ACTION, Action, PendingChanges, clear_needs, new, order_of
 from inlade.changes.referenced_rows import check_references, referenced_columns
-from inlade.changes.soft_delete import note_pruned, soft_columns
+from inlade.changes.soft_delete import NEWLY_PRUNED, note_pruned, soft_columns
 from inlade.errors import GuardError, UsageError
 from inlade.loading.attempt import Attempt
 from inlade.loading.prune_children import ChildPruner, leaving_with_parent, left_by_reason
 from inlade.loading.rejects.report import save_left_rows
 from inlade.loading.transaction import StartOver
 from inlade.loading.write.apply import ApplyOptions, apply
+from inlade.loading.write.in_parts import PartChecks
+from inlade.loading.write.stale_rows import StaleRows
 from inlade.mapping.binding import Binding
 from inlade.mapping.equality import shown_values
 from inlade.mapping.mapped import MAPPED
@@ -103,8 +107,9 @@ class Pruner:
         self._rejects = attempt.rejects
         self._binding = attempt.binding
         self._table = attempt.binding.table
-        self._subject = attempt.subject
+        self._subject = replace(attempt.subject, prunes=True, feed=None)
         self._tally = attempt.tally
+        self._fetched_in = 0  # the part in which the rows to remove were read
 
     def find(self, loaded_later: Collection[TableName]) -> Removal | None:
         """Find the rows to prune, and check the limits.
@@ -135,7 +140,11 @@ class Pruner:
             absent = replace(absent, scope=max(absent.scope, self._snapshots.target.estimate_rows(table)))
         limit = prune.limit or _USUAL_LIMIT
         allowed = limit.of(absent.scope) if prune.limit else max(limit.of(absent.scope), _ALWAYS_ALLOWED)
-        if absent.count > allowed and (prune.limit or not prune.max_shrink):
+        if (
+            absent.count > allowed
+            and (prune.limit or not prune.max_shrink)
+            and not self._attempt.is_rehearsed
+        ):
             raise GuardError(
                 f"Pruning is refused: it would remove {absent.count:,} of {absent.scope:,} rows of "
                 f"{table.name}, and the limit is {limit}. Nothing was written. "
@@ -164,14 +173,18 @@ class Pruner:
             removal, rows=replace(removal.rows, count=removal.rows.count - count), path=self._save()
         )
 
-    def check_shrinkage(self, removal: Removal) -> None:
-        """Enforce `max_shrink`, once the inserted rows have been counted."""
+    def check_shrinkage(self, removal: Removal, to_insert: int = 0) -> None:
+        """Enforce `max_shrink`, once the inserted rows have been counted, or with those that are planned."""
         prune = self._binding.definition.prune
-        shrinkage = removal.rows.count - self._tally.counts["inserted"]
-        if prune and prune.max_shrink and shrinkage > prune.max_shrink.of(removal.rows.scope):
+        if not (prune and prune.max_shrink) or self._attempt.is_rehearsed:
+            return
+        earlier = counts_of(self._transaction.earlier, self._tally.name, self._tally.table)
+        gone = earlier["pruned"] - earlier["inserted"]
+        shrinkage = gone + removal.rows.count - self._tally.counts["inserted"] - to_insert
+        if shrinkage > prune.max_shrink.of(scope := gone + removal.rows.scope):
             raise GuardError(
                 f"Pruning is refused: {self._table.name} would shrink by {shrinkage:,} of "
-                f"{removal.rows.scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
+                f"{scope:,} rows, and `max_shrink` is {prune.max_shrink}. Nothing was written."
             )
 
     def remove(self, removal: Removal) -> None:
@@ -184,23 +197,65 @@ class Pruner:
             if len(needed) > len(places) or not places <= set(file.schema_arrow.names):
                 raise GuardError(f"The table {table.name} was altered while the import ran. Load again.")
             workspace.load(TO_PRUNE, file.iter_batches())
+        in_parts = self._transaction.can_commit_part
+        if in_parts and self._binding.record:
+            # Recorded ahead, as a row that a failed run has hidden must still be known for the import's own.
+            note_pruned(workspace, self._binding, TO_PRUNE)
+            self._attempt.save_pruned()
+            workspace.run(f"delete from {NEWLY_PRUNED}")
+        if in_parts and self._children:
+            self._remove_documents_in_parts(removal)
+        # Each part locks its own rows.
+        lock = not self._transaction.run.dry_run and (not in_parts or bool(self._children))
+        self._write(self._as_found(removal, TO_PRUNE, lock))
+
+    def _remove_documents_in_parts(self, removal: Removal) -> None:
+        """Remove a few rows at a time, each with all its children. Those that must stay are tried again."""
+        workspace, transaction, levels = self._workspace, self._transaction, self._tally.descendants
+        order = ", ".join(
+            f"length({name}), {name}" for name in map(partial(old, self._table), self._binding.identity)
+        )
+        total = workspace.create(
+            "leaving_rows", f"select *, row_number() over (order by {order}) as place from {TO_PRUNE}"
+        )
+        transaction.commit_part()
+        start, size = 0, (most := transaction.room)
+        while start < total:
+            transaction.commit_part()
+            workspace.view(
+                "leaving_now", f"from leaving_rows where place > {start} and place <= {start + size}"
+            )
+            before = {name: level.pruned_with_parent for name, level in levels.items()}
+            with suppress(StartOver), transaction.savepoint():
+                removed, _ = self._remove(self._as_found(removal, "leaving_now", lock=True))
+                if (rows := transaction.uncommitted_rows) > most and size > 1:
+                    size = max(1, size * most * 9 // (rows * 10))
+                    for name, count in before.items():
+                        levels[name].pruned_with_parent = count
+                    raise StartOver
+                self._tally.counts["pruned"] += removed
+                start += size
+
+    def _as_found(self, removal: Removal, wanted: str, lock: bool) -> PendingChanges:
+        """Return the removals of those rows of the relation `wanted` that have not changed since."""
+        table, columns = self._table, removal.rows.columns
         probes = [
             Probe(column, column.equality, old(table, column.name))
             for column in map(table.column, self._binding.identity or self._link)
         ]
-        stored = self._snapshots.fetch(
-            table, columns, probes, TO_PRUNE, lock=not self._transaction.run.dry_run
-        )
+        self._fetched_in = self._transaction.part
+        stored = self._snapshots.fetch(table, columns, probes, wanted, lock)
         # An earlier write may have cleared a reference, and any write moves the version.
         compared = set(columns) - set(referenced_columns(table)) - {self._subject.version_column}
         compared |= {*self._binding.identity, *self._binding.key_columns, *self._link}
         compared |= {column.name for column, _ in self._binding.scope}
         same = " and ".join(
-            f"stored.{old(table, name)} is not distinct from {TO_PRUNE}.{old(table, name)}"
-            for name in compared
+            f"stored.{old(table, name)} is not distinct from {wanted}.{old(table, name)}" for name in compared
         )
-        rows = f"{stored.name} as stored semi join {TO_PRUNE} on {same}"
-        self._write(self._changes(rows, columns, removal.rows.ended_at))
+        rows = f"{stored.name} as stored semi join {wanted} on {same}"
+        changes = self._changes(rows, columns, removal.rows.ended_at)
+        self._workspace.drop(stored.name)
+        return changes
 
     def empty_table(self) -> None:
         """Delete every row, for `mode: replace`."""
@@ -274,6 +329,19 @@ class Pruner:
         return PendingChanges("removals", table, binding.row_key or self._link, columns, tuple(values))
 
     def _write(self, changes: PendingChanges) -> None:
+        removed, kept = self._remove(changes)
+        if self._on_kept and kept.count():
+            self._workspace.view(
+                "kept_why",
+                f"select kept_rows.*, reason as why, value as shown from kept_rows join kept using ({ROW})",
+            )
+            self._on_kept("kept_why")
+        self._tally.counts["pruned"] += removed
+        note_pruned(self._workspace, self._binding, changes.name)
+        self._report(kept)
+
+    def _remove(self, changes: PendingChanges) -> tuple[int, Rejects]:
+        """Return how many rows were removed, and those that must stay."""
         workspace, kept = self._workspace, Rejects(self._workspace, "kept")
         key = shown_values([old(self._table, name) for name in changes.key or changes.identity] or ["''"])
         workspace.create("kept_rows", f"from {changes.name} limit 0")
@@ -286,15 +354,7 @@ class Pruner:
         removed = (
             self._remove_with_children(changes, kept, keep) if self._children else self._apply(changes, keep)
         )
-        if self._on_kept and kept.count():
-            workspace.view(
-                "kept_why",
-                f"select kept_rows.*, reason as why, value as shown from kept_rows join kept using ({ROW})",
-            )
-            self._on_kept("kept_why")
-        self._tally.counts["pruned"] += removed
-        note_pruned(workspace, self._binding, changes.name)
-        self._report(kept)
+        return removed, kept
 
     def _remove_with_children(self, changes: PendingChanges, kept: Rejects, keep: Refuse) -> int:
         """A row that must stay, for its own sake or a child's, keeps all its children."""
@@ -324,7 +384,7 @@ class Pruner:
         reach = check_references(
             workspace, self._snapshots, catalog, changes, keep, never_cascade=not definition.cascade
         )
-        if transaction.run.dry_run:
+        if transaction.run.dry_run and not transaction.is_rehearsal:
             self._tally.warn(*reach.dry_run_warnings)
         options = ApplyOptions(
             replace(self._subject, cascaded=bool(reach.cascades), has_periods=bool(self._binding.period)),
@@ -333,6 +393,9 @@ class Pruner:
             on_rows=transaction.run.counter(self._tally.name, "pruning", workspace.count(changes.name)),
             watches=reach.watches,
             on_cascade=self._guard_cascade,
+            part_checks=PartChecks(
+                StaleRows(self._attempt, changes, self._fetched_in, bool(reach.cascades)).among
+            ),
         )
         with self._tally.timing("pruning"):
             applied = apply(workspace, transaction, changes, options)
@@ -342,7 +405,7 @@ class Pruner:
 
     def _report(self, kept: Rejects) -> None:
         self._tally.kept = kept.count()
-        if self._tally.kept:
+        if self._tally.kept and not self._transaction.is_rehearsal:
             path = self._transaction.run.report_path(self._tally.name, "kept")
             save_left_rows(path, kept)
             for _, reason, count, _, value in kept.commonest(3):

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from inlade.changes.change_set import ChangeSet
+from inlade.changes.part_counts import OUTCOME_OF, counts_of
 from inlade.changes.pending import Action
 from inlade.errors import GuardError
 from inlade.mapping.names import listed
@@ -26,7 +27,6 @@ from inlade.model.results import (
     Status,
 )
 
-_OUTCOME_OF = {Action.INSERT: "inserted", Action.UPDATE: "updated", Action.DELETE: "deleted"}
 _SAMPLE_OF_EACH_PART = 10
 _SAMPLE = 30
 
@@ -117,7 +117,7 @@ class Tally:
         self.warn(*_acceptances(trips))
 
     def count_actions(self, counts: Mapping[Action, int]) -> None:
-        self.counts.update({_OUTCOME_OF[action]: count for action, count in counts.items()})
+        self.counts.update({OUTCOME_OF[action]: count for action, count in counts.items()})
 
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
@@ -126,6 +126,15 @@ class Tally:
             yield
         finally:
             self.timings[step] = round(self.timings.get(step, 0) + time.perf_counter() - start, 3)
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """Forget what the block has counted, at every level. If it raises, its figures stay."""
+        levels = (self, *self.descendants.values())
+        saved = [(level.counts.copy(), level.kept, level.pruned_with_parent) for level in levels]
+        yield
+        for level, figures in zip(levels, saved, strict=True):
+            level.counts, level.kept, level.pruned_with_parent = figures
 
     def note_extract(self, seconds: float) -> None:
         if seconds:
@@ -140,12 +149,24 @@ class Tally:
                     wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(level.sample))
                     level.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
 
-    def adopt(self, earlier: Sequence[ChangeSet], found_as: str) -> None:
-        """Count what an earlier attempt had committed, whose rows this one has found in place."""
-        for part in (part for change_set in earlier for part in change_set.parts):
-            rows = min(part.rows, self.counts[found_as])
-            self.counts.update({found_as: -rows, _OUTCOME_OF[part.action]: rows})
-        self.change_sets[:0] = earlier
+    def adopt(self, earlier: Sequence[ChangeSet], found_as: str | None) -> None:
+        """Count what earlier attempts have committed at this level, whose rows this one has found in place.
+
+        Without `found_as`, it has replaced those rows, and has counted them both as pruned and as its own.
+        """
+        counts = counts_of(earlier, self.name, self.table)
+        self.counts["pruned"] += counts.pop("pruned", 0)
+        if found_as is None:
+            self.counts["pruned"] -= min(counts["inserted"], self.counts["pruned"])
+            return
+        for outcome, committed in counts.items():
+            rows = min(committed, self.counts[found_as])
+            self.counts.update({found_as: -rows, outcome: rows})
+
+    def count_committed(self, committed: Sequence[ChangeSet]) -> None:
+        """For an import that has stopped, add what its parts have left in the tables."""
+        for level in (self, *self.descendants.values()):
+            level.counts.update(counts_of(committed, level.name, level.table))
 
     def check_sum(self) -> None:
         """Raise unless every row that was read has exactly one outcome."""

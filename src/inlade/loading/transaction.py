@@ -4,8 +4,10 @@ import hashlib
 import logging
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -14,6 +16,7 @@ from filelock import BaseFileLock, FileLock
 from inlade.changes.change_set import ChangeSet, ChangeSetWriter, Origin, Subject, confirm
 from inlade.errors import StorageError, TargetError, TransientError
 from inlade.loading.context import Database, RunContext
+from inlade.loading.parts import Parts
 from inlade.mapping.workspace import storage_errors
 from inlade.model.retry import retry
 from inlade.model.tables import Table, TableName
@@ -29,9 +32,12 @@ class StartOver(Exception):
 
 
 class Transaction:
-    """A transaction that begins when it is first used. In a dry run it only reads."""
+    """A transaction that begins when it is first used. In a dry run it only reads.
 
-    def __init__(self, run: RunContext, database: Database, name: str) -> None:
+    With `parts`, it is a series of the database's transactions, each but the last ended by `commit_part`.
+    """
+
+    def __init__(self, run: RunContext, database: Database, name: str, parts: Parts | None = None) -> None:
         self.run = run
         self.database = database
         self._name = name
@@ -50,6 +56,15 @@ class Transaction:
         self.on_commit: list[Callable[[], None]] = []  # each may raise StorageError
         self.has_altered = False
         self.has_written = False
+        self.parts = parts
+        self.part = 0  # how many parts it has committed
+        self.earlier = tuple(parts.committed) if parts else ()  # what other attempts have committed
+        self.is_rehearsal = False
+        self._committed = 0  # how many of its change sets those parts have
+        self._savepoints = 0
+        self._is_kept_whole = False
+        self._layouts: dict[TableName, tuple[Table, object]] = {}
+        self._folder = run.folder / f"{run.serial('change set'):06}-{parts.name}" if parts else run.folder
 
     @property
     def target(self) -> Target:
@@ -59,6 +74,8 @@ class Transaction:
             if self.run.attempt and not self.run.dry_run and not self._target.concurrent_writers:
                 self._wait_for_other_jobs(self._target.address)
             self._target.begin(writing=not self.run.dry_run)
+            if not self.run.dry_run:
+                self._target.take_turns(in_parts=self.parts is not None)
         return self._target
 
     @cached_property
@@ -72,6 +89,8 @@ class Transaction:
             self.target.lock(table, block_writers)
             self.database.catalog.confirm(table)
             self._locks.add((table.name, block_writers))
+            if self.parts and table.name not in self._layouts:
+                self._layouts[table.name] = table, self.target.layout_of(table)
 
     def altering(self) -> Target:
         """Return the target, to create or widen a table. A dry run does that too, and rolls it back."""
@@ -129,7 +148,8 @@ class Transaction:
     def recording(self, subject: Subject) -> Iterator[ChangeSetWriter]:
         """Yield a recorder for what the block writes. The change set is on disk when the block ends."""
         origin = self.marked(subject.table)
-        recorder = ChangeSetWriter(self.run.folder / f"{self.run.serial('change set'):06}", origin, subject)
+        name = f"{self.run.serial('change set'):0{9 if self.parts else 6}}"
+        recorder = ChangeSetWriter(self._folder / name, origin, subject)
         try:
             yield recorder
             change_set = recorder.finish()
@@ -145,6 +165,7 @@ class Transaction:
         """If the block raises, take back its writes, with their change sets, marker and locks."""
         change_sets, dry_run_writes = len(self._change_sets), len(self.database.rehearsed)
         has_written, locks = self.has_written, set(self._locks)
+        self._savepoints += 1
         try:
             with (
                 nullcontext() if self.run.dry_run else self.target.savepoint(),
@@ -155,6 +176,62 @@ class Transaction:
             self._discard(change_sets, dry_run_writes)
             self.has_written, self._locks = has_written, locks
             raise
+        finally:
+            self._savepoints -= 1
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Make the block a dry run, within the locks that are held, and forget it afterwards."""
+        before = self.run, self._ledger, self._folder, self.has_written
+        known = len(self._change_sets), len(self.database.rehearsed)
+        self._folder = self.run.scratch / "rehearsal"  # where no undo finds it, even after a kill
+        self.run, self._ledger, self.is_rehearsal = replace(self.run, dry_run=True), None, True
+        try:
+            yield
+        finally:
+            self._discard(*known)
+            (self.run, self._ledger, self._folder, self.has_written), self.is_rehearsal = before, False
+
+    @property
+    def can_commit_part(self) -> bool:
+        return self.parts is not None and not (self._savepoints or self._is_kept_whole or self.run.dry_run)
+
+    def keep_whole(self) -> None:
+        """Commit no further part."""
+        self._is_kept_whole = True
+
+    @property
+    def uncommitted_rows(self) -> int:
+        return sum(part.rows for written in self._change_sets[self._committed :] for part in written.parts)
+
+    @property
+    def room(self) -> int:
+        """How many more rows the part in hand may change."""
+        assert self.parts is not None
+        return self.parts.rows - self.uncommitted_rows
+
+    def commit_part(self) -> None:
+        """Commit the rows so far, if there are any, and go on. Other imports stay off the tables."""
+        assert self.parts is not None
+        if not (self.can_commit_part and self.uncommitted_rows):
+            return
+        target = self.target
+        self.parts.before_commit(self.marked())
+        with self.parts.uninterrupted():
+            self._commit(is_last=False)
+            self._may_have_committed, self.has_written, self.part = False, False, self.part + 1
+        if target.is_lost:
+            raise TransientError(f"The connection to {target.address} was lost after a COMMIT.")
+        time.sleep(self.parts.pause)
+        serial = self.run.serial(f"transaction of {self._name}")
+        self._marker = replace(self._marker, part=serial)
+        target.begin_part()
+        for table, layout in self._layouts.values():
+            target.lock(table, (table.name, True) in self._locks)
+            if target.layout_of(table) != layout:
+                self.database.catalog.confirm(table)
+                raise TransientError(f"The table {table.name} was rebuilt while the import ran. Load again.")
+        self.marked()
 
     def commit(self) -> None:
         self.run.run_files.push(self.run.folder)
@@ -184,7 +261,7 @@ class Transaction:
             self.database.catalog.forget()
             del self.database.rehearsed[self._dry_run_writes_before :]
         if not self._may_have_committed:
-            self._discard(0, self._dry_run_writes_before)
+            self._discard(self._committed, self._dry_run_writes_before)
 
     def _discard(self, change_sets: int, dry_run_writes: int) -> None:
         """Forget what has been rolled back. The arguments say how many earlier entries stay."""
@@ -202,12 +279,12 @@ class Transaction:
             self._file_lock = FileLock(self.run.home / "locks" / name, thread_local=False)
             self._file_lock.acquire(poll_interval=0.01)
 
-    def _commit(self) -> None:
+    def _commit(self, is_last: bool = True) -> None:
         self._may_have_committed = True
         if self._target is None or (self.run.dry_run and self.has_altered):
             return
         try:
-            self._target.commit()
+            (self._target.commit if is_last else self._target.commit_part)()
         except TransientError as error:
             if self.has_written and not self.run.dry_run and not self._did_commit(error):
                 self._may_have_committed = False
@@ -215,10 +292,13 @@ class Transaction:
         except TargetError:
             self._may_have_committed = False
             raise
-        confirm(self._change_sets)
-        for callback in self.on_commit:
+        written, self._committed = self._change_sets[self._committed :], len(self._change_sets)
+        confirm(written)
+        if self.parts:
+            self.parts.committed += written
+        while self.on_commit:
             try:
-                callback()
+                self.on_commit.pop(0)()
             except StorageError as error:
                 logger.warning("%s The rows were written, and the next run will apply them again.", error)
 

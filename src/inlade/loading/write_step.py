@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from inlade.errors import GuardError
 from inlade.loading import hooks
 from inlade.loading.attempt import Attempt
 from inlade.loading.bound_table import BoundTable
+from inlade.loading.committed_rows import APPENDED, feed_digest, find_appended
 from inlade.loading.deferred_prune import DeferredPrune
 from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
@@ -29,15 +30,16 @@ from inlade.loading.rejects.report import (
 )
 from inlade.loading.superseded_rows import withdraw_mended
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.merge import Merger
+from inlade.loading.write.merge import Merger, PartSteps
 from inlade.mapping.binding import Binding, Input
 from inlade.mapping.casts import Spelling
-from inlade.mapping.mapped import map_rows, respell
+from inlade.mapping.mapped import MAPPED, map_rows, respell
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition, Mode, NewColumns
+from inlade.model.feeds import ROW
 from inlade.model.hooks import RejectedRow
 from inlade.model.tables import TableName
 
@@ -78,6 +80,8 @@ class RowWriter:
         # `write` leaves these for the import's state.
         self.memory: PrunedRowsTracker | None = None
         self.open_rejects: OpenRejects | None = None
+        self.is_rehearsed = False
+        self.removal: tuple[Removal, bool] | None = None  # the last, and whether it came before the merge
         self.count_known: Callable[[], int] = lambda: 0  # the rejects that an earlier run has had too
 
     def write(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
@@ -156,6 +160,7 @@ class RowWriter:
             touch_column=binding.touch.name if binding.touch else None,
             timezone=definition.read.timezone,
             files=binding.files,
+            feed=self.feed_digest,
         )
         return Attempt(
             workspace=workspace,
@@ -166,7 +171,22 @@ class RowWriter:
             subject=subject,
             tally=tally,
             guards=self.guards,
+            is_rehearsed=self.is_rehearsed and bool(definition.children or definition.link),
+            save_pruned=self.save_pruned,
         )
+
+    def save_pruned(self) -> None:
+        """Store the record of soft pruning as it is so far, to commit with the part in hand."""
+        if self.context.tracker and self.memory and self.bound.table:
+            self.context.tracker.note_pruning(self.transaction, self.bound.table, self.memory)
+
+    @cached_property
+    def feed_digest(self) -> str | None:
+        """For an append in parts, what tells its feed from any other."""
+        definition = self.context.definition
+        if not self.transaction.parts or definition.mode is not Mode.APPEND or definition.link:
+            return None
+        return feed_digest(self.workspace, self.prepared)
 
     def will_prune(self) -> bool:
         """Whether stored rows that the feed lacks are removed. A child's list is whole in any feed."""
@@ -191,6 +211,7 @@ class RowWriter:
         """Return the pruning, if that must wait for the tables that are loaded later."""
         definition, table = attempt.binding.definition, attempt.binding.table
         pruner, removal = Pruner(attempt, callbacks.on_kept), None
+        self.removal = None
         callbacks.guard()
         guard_padded_keys(attempt)
         # Rows that leave first free their unique values, but a row's children may yet get another parent.
@@ -198,21 +219,37 @@ class RowWriter:
             key.parent == table.name for key in table.foreign_keys
         )
         removes_first = not loaded_later and not children_may_move and definition.writers == 1
+        in_parts, waiting = self.transaction.can_commit_part, None
         if definition.mode is Mode.REPLACE and not definition.link:
             self.guards.check_replacing(self.workspace, self.snapshots, attempt.binding)
             pruner.empty_table()
         elif prunes and (removal := pruner.find(loaded_later)) and (removes_first or not attempt.binding.key):
             removal = pruner.spare(removal, callbacks.find_held())
-            pruner.remove(removal)
+            if in_parts and not self.is_rehearsed:  # the merge has guards yet to pass
+                waiting = removal
+            else:
+                pruner.remove(removal)
             removes_first = True
+
+        def before_writing(inserts: int) -> None:
+            if self.has_only_rejects():
+                self.transaction.keep_whole()  # the import is about to fail
+            if removal:
+                pruner.check_shrinkage(removal, inserts)
+            if waiting:
+                pruner.remove(waiting)
+
+        steps = (
+            PartSteps(self._not_appended(attempt), before_writing, self._guard_refusals) if in_parts else None
+        )
         if definition.mode is Mode.APPEND and self.prepared.has_siblings and not definition.link:
             from inlade.loading.rejects.reshaped_rows import Siblings
 
             siblings = Siblings(self.workspace, self.rejects, self.prepared.sent)
-            Merger(attempt).merge(callbacks.guard, siblings.reject_together)
+            Merger(attempt, steps).merge(callbacks.guard, siblings.reject_together)
             siblings.require_whole()
         else:
-            Merger(attempt).merge(callbacks.guard)
+            Merger(attempt, steps).merge(callbacks.guard)
         callbacks.write_children()
         if removal:
             if not removes_first:
@@ -220,7 +257,54 @@ class RowWriter:
             pruner.check_shrinkage(removal)
             if not loaded_later and not removes_first:
                 pruner.remove(removal)
+        self.removal = (removal, removes_first) if removal else None
         return removal if loaded_later else None
+
+    def has_only_rejects(self) -> bool:
+        is_all = 0 < self.rejects.count() == self.context.tally.counts["read"]
+        return is_all and self.prepared.delivery.has_news(self.workspace)
+
+    def _not_appended(self, attempt: Attempt) -> str:
+        """Return the mapped rows, without those that earlier attempts at an append have committed."""
+        if not (attempt.subject.feed and self.transaction.earlier):
+            return MAPPED
+        appended = find_appended(self.workspace, self.transaction.earlier, attempt.subject.feed)
+        self.context.tally.counts["skipped"] += appended
+        self.rejects.withdraw(APPENDED)
+        self.workspace.view("not_appended", f"from {MAPPED} anti join {APPENDED} using ({ROW})")
+        return "not_appended"
+
+    def _guard_refusals(self, refused: int) -> None:
+        """Stop before the next COMMIT if the database has refused too many rows by now."""
+        if refused:
+            self.guard_rejects(self.context.tally.counts["read"], refused)
+
+    def _needs_rehearsal(self, binding: Binding, prunes: bool) -> bool:
+        """Whether the first plan, made before any row is pruned, would leave a guard unchecked."""
+        if binding.definition.hooks.on_changes or self.transaction.run.review:
+            return True
+        written = {assignment.column.name for assignment in binding.assignments}
+        others = (set(key.columns) for key in binding.table.unique_keys)
+        frees_values = any(key & written and not key >= set(binding.key_columns) for key in others)
+        return prunes and (frees_values or any(map(binding.is_self_reference, binding.lookups)))
+
+    def _rehearse(self, attempt: Attempt, write: Callable[[Attempt], object]) -> Attempt:
+        """Go through the write as a dry run, and return an attempt that starts where this one did."""
+        workspace, tally = self.workspace, self.context.tally
+        # A later version's row takes the place of a rejected one, which is then deleted.
+        changing = [self.rejects.name, *([MAPPED] if attempt.binding.boundaries else [])]
+        for name in changing:
+            workspace.create(f"{name}_before", f"from {name}")
+        with tally.restored(), self.context.rehearsal(self.transaction):
+            write(attempt)
+            tally.counts["rejected"] = self.rejects.count()
+            has_only_rejects = self.has_only_rejects()
+        if has_only_rejects:
+            self.transaction.keep_whole()
+        for name in changing:
+            workspace.run(f"drop table {name}; alter table {name}_before rename to {name}")
+        self.is_rehearsed = True
+        return self.begin_writing(attempt.binding)
 
     def _change_table(self, loaded_later: Collection[TableName]) -> DeferredPrune | None:
         tally, prepared, prunes = self.context.tally, self.prepared, self.will_prune()
@@ -236,13 +320,18 @@ class RowWriter:
             tally.counts["superseded"] += withdraw_mended(self.workspace, self.rejects, attempt.binding)
             self.guard_rejects(tally.counts["read"])
 
-        removal = self.prune_and_merge(attempt, prunes, loaded_later, MergeCallbacks(guard))
+        write = partial(
+            self.prune_and_merge, prunes=prunes, loaded_later=loaded_later, callbacks=MergeCallbacks(guard)
+        )
+        if self.transaction.parts and self._needs_rehearsal(attempt.binding, prunes):
+            attempt = self._rehearse(attempt, write)
+        removal = write(attempt)
         return DeferredPrune(self.context, self.bound, removal) if removal else None
 
-    def guard_rejects(self, read: int) -> None:
+    def guard_rejects(self, read: int, unlisted: int = 0) -> None:
         """Rows that an earlier run has already rejected do not count against the limits."""
         known = self.count_known()
-        read, rejected = read - known, self.rejects.count() - known
+        read, rejected = read - known, self.rejects.count() + unlisted - known
         guard_rejects(self.context.definition, read, rejected)
         self.guards.check_rejects(read, rejected)
 

@@ -293,6 +293,8 @@ class ImportDefinition:
     rejects_file: Path | None = None
     partitions: Partitions | None = None
     writers: int = 1
+    commit_every: int | None = None  # changed rows
+    pause: float = 0  # seconds between those commits
     bulk_fk_check: bool | None = None  # None: where it is allowed and pays
     hooks: Hooks = field(default_factory=Hooks)
     guards_off: frozenset[Guard] = frozenset()
@@ -310,6 +312,16 @@ class ImportDefinition:
             self.history.require_fits(self)
         if self.key and not self.mode.keyed:
             raise OptionError("key", f"does not go with the mode {self.mode}, which matches no rows.")
+        if self.pause and not self.commit_every:
+            raise OptionError(
+                "pause", advice("waits between the commits of {commit_every}, which is not given.")
+            )
+        if self.commit_every and self.mode is Mode.REPLACE:
+            fault = "does not go with {mode:replace}, which would show a half-empty table. Use {prune}."
+            raise OptionError("commit_every", advice(fault))
+        if self.commit_every and self.writers > 1:
+            fault = "commits one part after another, and {writers} writes several at once. Choose one."
+            raise OptionError("commit_every", advice(fault))
 
     @property
     def path(self) -> str:

@@ -18,6 +18,7 @@ from inlade.model.safe_text import shown
 DEFAULT_MEMORY = "1GB"
 _SMALLEST_MEMORY = 256 * 10**6
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_LONGEST_PAUSE = 600
 _LONGEST_SECONDS = 100 * 365 * _SECONDS["d"]
 
 PERCENT_SCALES = ("fraction", "points")
@@ -57,6 +58,8 @@ class LoadOptions(TypedDict, total=False):
     new_columns: Literal["warn", "ignore", "fail", "add"]
     partitions: int | str
     writers: int
+    commit_every: int
+    pause: float | str
     bulk_fk_check: bool
     atomic: bool
     ledger: str
@@ -108,6 +111,16 @@ def parse_seconds(value: float | str, option: str) -> float:
         if 0 < seconds <= _LONGEST_SECONDS:
             return seconds
     raise OptionError(option, f"takes a time above zero, such as 30s or 5m, not {shown(str(value))}.")
+
+
+def parse_pause(value: float | str) -> float:
+    """Parse the time between two commits. A number without a unit is seconds."""
+    duration = parse_duration(str(value))
+    with suppress(ValueError):
+        seconds = float(str(value)) if duration is None else duration.total_seconds()
+        if 0 <= seconds <= _LONGEST_PAUSE:
+            return seconds
+    raise OptionError("pause", f"takes a time of up to 10m, such as 50ms or 2s, not {shown(str(value))}.")
 
 
 def parse_size(size: int | str) -> int:

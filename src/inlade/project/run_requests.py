@@ -233,6 +233,12 @@ def _check_connections(project: ProjectFile, plan: PlanDefinition, request: Requ
         is_apart = len({entry.connection for entry in imports}) > 1 or any(
             entry.definition.writers > 1 for entry in imports
         )
+        what = "--atomic" if request.atomic else f"The atomic group {group.name}"
         if group.is_atomic and is_apart:
-            what = "--atomic" if request.atomic else f"The atomic group {group.name}"
             raise UsageError(f"{what} is one transaction, so it needs one connection and one writer.")
+        if group.is_atomic and (
+            in_parts := [entry.name for entry in imports if entry.definition.commit_every]
+        ):
+            raise UsageError(
+                f"{what} is one transaction, and the `commit_every` of {in_parts[0]} makes several."
+            )

@@ -11,6 +11,8 @@ from inlade.changes.change_set import ChangeSet, Origin, confirm
 from inlade.changes.pending import Action
 from inlade.errors import InladeError
 from inlade.lake.run_files import RunFiles
+from inlade.loading.parts import recorded_parts, stopped_midway
+from inlade.loading.tally import Tally
 from inlade.loading.transaction import has_committed
 from inlade.model.results import ImportResult, RunResult, Status
 from inlade.model.serialization import from_stored
@@ -41,20 +43,31 @@ class LedgerReader:
                 return None
             change_sets = ChangeSet.all_in(folder)
             markers = {change_set.origin.marker for change_set in change_sets if change_set.is_confirmed}
+            parts = recorded_parts(folder, recovery.parts) if recovery.parts else []
+            last, origins = origins[-1], list(dict.fromkeys([*(part.origin for part in parts), *origins]))
             if unconfirmed := [origin for origin in origins if origin.marker not in markers]:
                 if not all(origin.ledger for origin in unconfirmed):
                     return None
                 markers |= {origin.marker for origin in self._committed(unconfirmed, run, details)}
         except InladeError:
             return None
-        committed = [origin.marker for origin in origins if origin.marker in markers]
+        committed = {origin.marker for origin in origins} & markers
         written = [change_set for change_set in change_sets if change_set.origin.marker in committed]
-        for marker in committed:
+        for marker in {change_set.origin.marker for change_set in written if not change_set.is_confirmed}:
             confirm([change_set for change_set in written if change_set.origin.marker == marker])
-        if len(committed) == len(origins):
+        is_midway = recovery.parts and recovery.committed.status is Status.RUNNING
+        if last.marker in markers and not is_midway:  # the last writer or part commits after all others
             return recovery.committed
         if not committed:
             return recovery.without_commit(recorded)
+        if recovery.parts:
+            # A pruning of its own adds to what the load had recorded.
+            tally = Tally.of(recorded if recorded.status.has_ended else recovery.committed)
+            if not recorded.status.has_ended:
+                tally.forget_writes()
+            tally.count_committed(written)
+            error = stopped_midway("The process was killed.", written, run.run, "request" in details)
+            return replace(tally.result(Status.FAILED, error), finished_at=recorded.finished_at)
         error = (
             f"The process was killed when {len(committed)} of {len(origins)} writers had committed their "
             f"part. Load again to finish, or take that back with `inlade undo {run.run}`."

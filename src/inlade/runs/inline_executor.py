@@ -115,11 +115,16 @@ class InlineReporter:
         )
 
     def expect(
-        self, origins: Sequence[Origin], result: ImportResult, nth: int, unfinished: str | None
+        self,
+        origins: Sequence[Origin],
+        result: ImportResult,
+        nth: int,
+        unfinished: str | None,
+        parts: str | None,
     ) -> None:
         position = self._positions[result.name][nth]
         self._expected[position], self._latest = unfinished, position
-        self._run.expect(origins, position, result, unfinished)
+        self._run.expect(origins, position, result, unfinished, parts)
 
     def save(self, checkpoint: Checkpoint) -> None:
         """No other attempt will read the checkpoint, but it shows that a file's `after` hook has ended."""

@@ -86,13 +86,20 @@ class RecordedRun:
                 self._log_once(position, logging.ERROR, prefix + part.error)
 
     def expect(
-        self, origins: "Sequence[Origin]", position: int, result: ImportResult, unfinished: str | None = None
+        self,
+        origins: "Sequence[Origin]",
+        position: int,
+        result: ImportResult,
+        unfinished: str | None = None,
+        parts: str | None = None,
     ) -> None:
         """Before COMMIT, note what `record` will be given after it. All imports must have been recorded."""
         if not self.context.dry_run:
             self._has_begun_to_commit = True
             committed = if_killed(result.spelt(self._settings.spell), unfinished)
-            self._save(position, Recovery(self._unfinished[position], tuple(map(asdict, origins)), committed))
+            self._save(
+                position, Recovery(self._unfinished[position], tuple(map(asdict, origins)), committed, parts)
+            )
 
     def note_finished(self, position: int) -> None:
         """Note that the import has done what `record` was told is unfinished."""

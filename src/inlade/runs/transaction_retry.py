@@ -1,10 +1,11 @@
 """Does a piece of work in a transaction, and again after a transient error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from inlade.errors import TransientError
 from inlade.loading.context import Database, RunContext
+from inlade.loading.parts import Parts
 from inlade.loading.transaction import Transaction
 from inlade.model.retry import retry
 from inlade.runs.recorder import uninterrupted
@@ -18,12 +19,13 @@ def in_transaction(
     name: str,
     work: Callable[[Transaction], None],
     on_commit: Callable[[], None],
+    parts: Parts | None = None,
 ) -> None:
-    """A `TransientError` leaves nothing committed, so trying again repeats nothing."""
+    """A `TransientError` leaves nothing committed but `parts`, so trying again repeats nothing."""
 
     def attempt() -> None:
         try:
-            with closing(Transaction(run, database, name)) as transaction:
+            with closing(Transaction(run, database, name, parts)) as transaction:
                 work(transaction)
                 with uninterrupted():
                     transaction.commit()
@@ -32,4 +34,16 @@ def in_transaction(
             database.close()
             raise
 
-    retry(attempt, TransientError, _PAUSES)
+    retry(attempt, TransientError, _pauses(parts))
+
+
+def _pauses(parts: Parts | None) -> Iterator[float]:
+    """The attempts are counted anew after each that has committed a part."""
+    failures, committed = 0, 0
+    while True:
+        if parts and len(parts.committed) > committed:
+            failures, committed = 0, len(parts.committed)
+        if failures == len(_PAUSES):
+            return
+        yield _PAUSES[failures]
+        failures += 1

@@ -32,12 +32,13 @@ class Recovery:
 
     unfinished: str | None = None  # the error of an import that has committed, and has more to do
     origins: tuple[dict[str, Any], ...] = ()  # the transactions that are about to commit
-    committed: ImportResult | None = None  # the outcome if they do
+    committed: ImportResult | None = None  # the outcome if they do; still running, if more parts follow
+    parts: str | None = None  # under `commit_every`, the name of the folders with its change sets
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         committed = stored["committed"] and result_from(stored["committed"])
-        return cls(stored["unfinished"], tuple(stored["origins"]), committed)
+        return cls(stored["unfinished"], tuple(stored["origins"]), committed, stored.get("parts"))
 
     def without_commit(self, recorded: ImportResult) -> ImportResult:
         """Return the outcome if nothing has committed since the import was recorded."""

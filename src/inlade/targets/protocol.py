@@ -16,7 +16,7 @@ from inlade.errors import TargetError, TransientError
 from inlade.messages import advice
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 
-# Names one state of one stored row, for as long as the transaction that fetched it lasts. Its Arrow
+# Names one state of one stored row, until `commit` or a change of `layout_of` its table. Its Arrow
 # type is the target's choice. Sorting by it gives the order in which rows are cheapest to write.
 HANDLE = "_inlade_handle"
 
@@ -84,7 +84,22 @@ class Target(Protocol):
     def begin(self, writing: bool) -> None:
         """Start a transaction. One that is not `writing` blocks no other writer for long."""
 
+    def take_turns(self, in_parts: bool) -> None:
+        """Call this first in an import's writing transaction. It may wait for an import that is in parts.
+
+        With `in_parts`, `lock` keeps other imports off past `commit_part`, until `commit` or `rollback`.
+        """
+
     def commit(self) -> None: ...
+
+    def commit_part(self) -> None:
+        """Commit, and keep no lock that the application could wait for."""
+
+    def begin_part(self) -> None:
+        """Start the next transaction after `commit_part`. Its tables must be locked again."""
+
+    def layout_of(self, table: Table) -> object:
+        """A value that changes when the table is altered, or rewritten so that its handles are void."""
 
     def rollback(self) -> None:
         """End the transaction, if there still is one. Never raises."""
@@ -198,6 +213,17 @@ class HidesReferrers(Protocol):
 
     def hidden_referrers(self, table: Table, updated: Collection[str] | None) -> list[HiddenReferrer]:
         """The hidden tables that an update of these columns may reach or, for None, that a delete may."""
+
+
+@runtime_checkable
+class HasBareHandles(Protocol):
+    """A target whose handles name a row but not its state, as a transaction has no other writer beside it."""
+
+    def others_have_written(self) -> bool:
+        """Whether another connection has committed since `take_turns`."""
+
+    def rows_of(self, table: Table, columns: Sequence[str], handles: pa.Array) -> pa.Table:
+        """HANDLE and `columns` as `fetch` gives them, in this order. A row that has gone has no HANDLE."""
 
 
 @runtime_checkable

@@ -75,7 +75,7 @@ class JobReporter:
             self.run_files.push(self.folder)
 
         def write(store: JobStore) -> None:
-            if store.run(self.run.run).stop and checkpoint.origins:
+            if store.run(self.run.run).stop and (checkpoint.origins or checkpoint.in_parts):
                 raise LostJob
             store.change_job(self.row, checkpoint=to_plain(checkpoint))
 

@@ -89,7 +89,14 @@ def request_of(history: History, home: Home, project: ProjectFile, number: int) 
     if kind != PLAN:
         from inlade.changes.change_set import ChangeSet
 
-        written = {change_set.subject.name for change_set in ChangeSet.all_in(folder) if change_set.parts}
+        in_parts = {name for name, entry in project.imports.items() if entry.definition.commit_every}
+        written = {
+            change_set.subject.name
+            for change_set in ChangeSet.all_in(folder)
+            # An append in parts knows which of its rows it has committed.
+            if change_set.parts
+            and not (change_set.folder.parent != folder and change_set.subject.name in in_parts)
+        }
         lost = {result.name for result in run.imports if result.status.is_loss}
         for name in lost & written & project.imports.keys():
             if project.imports[name].definition.mode is Mode.APPEND:

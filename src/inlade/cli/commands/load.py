@@ -202,6 +202,12 @@ _by_column_option = partial(click.option, multiple=True, callback=_by_column)
     help="Write over N connections, each of which commits its own part. Default: 1, in one transaction.",
 )
 @click.option(
+    "--commit-every",
+    metavar="N",
+    help="Commit after at most N changed rows, so that none stays locked for long. Default: one transaction.",
+)
+@click.option("--pause", metavar="TIME", help="Wait so long between those commits, such as `50ms`.")
+@click.option(
     "--bulk-fk-check/--no-bulk-fk-check",
     default=None,
     help="On PostgreSQL, check the foreign keys of new rows all at once. Default: where allowed, if it pays.",

@@ -7,6 +7,7 @@ gives a level's workspace these tables, besides those that `level_mapper` names:
     outcomes    what the round did with each record, and the values by which its children refer to it
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import StrEnum
 from functools import partial
@@ -54,6 +55,10 @@ class LevelWriter:
         self.faults = level.faults
         self.workspace = level.rows.workspace
         self.children = [LevelWriter(levels[child.path], levels) for child in level.headers.children]
+        # Under `commit_every`, what earlier parts have done:
+        self.done = "false"  # SQL that is true for their documents
+        self.carried: Counter[str] = Counter()
+        self.prunes = True  # false if the top level is pruned outside the rounds
         self._level = level
         self._parent = level.parent
         self._tally = level.rows.context.tally
@@ -67,10 +72,10 @@ class LevelWriter:
         for child in self.children:
             yield from child
 
-    def write(self, loaded_later: Collection[TableName] = (), only: range | None = None) -> Removal | None:
+    def write(self, loaded_later: Collection[TableName] = (), only: str | None = None) -> Removal | None:
         """Write this level and those below. Raise `StartOver` if a document turns out to be faulty.
 
-        With `only`, write just the documents that start in those rows, on trial: nothing is collected.
+        With `only`, write just the documents that meet that condition, on trial: nothing is collected.
         """
         self._begin(only)
         if self.binding is None:
@@ -84,7 +89,7 @@ class LevelWriter:
             on_kept=self._hold_parents if self._parent and self._is_whole_or_nothing and not only else None,
             find_held=self._held_rows,
         )
-        has_scope = self.workspace.count(LISTED_PARENTS) > 0 if self._parent else only is None
+        has_scope = self.workspace.count(LISTED_PARENTS) > 0 if self._parent else only is None and self.prunes
         attempt = self.rows.begin_writing(self.binding)
         return self.rows.prune_and_merge(attempt, self._level.prunes and has_scope, loaded_later, callbacks)
 
@@ -125,7 +130,7 @@ class LevelWriter:
         self.faults.collect_new()
         self._tally.counts["rejected"] = self._rejects.count()
 
-    def _begin(self, only: range | None) -> None:
+    def _begin(self, only: str | None) -> None:
         """Set the level up for a round: its rejects so far, its counts, and MAPPED."""
         workspace, tally, rejects = self.workspace, self._tally, self._rejects
         self.faults.restore()
@@ -151,9 +156,11 @@ class LevelWriter:
             skipped=states.get(State.SKIPPED, 0) - keys,
             superseded=states.get(State.SUPERSEDED, 0),
         )
+        tally.counts.update(self.carried)
+        tally.counts["skipped"] -= self.carried.total() - self.carried["pruned"]
 
-    def _top_entries(self, only: range | None) -> str:
-        is_wanted = f"document >= {only.start} and document < {only.stop}" if only else "true"
+    def _top_entries(self, only: str | None) -> str:
+        is_wanted = f"{only or 'true'} and not {self.done}"
         return f"""
             select {ROW}, cause, segment as {SEGMENT}, segment as {PARENT}, 0 as {STORED_PARENT},
                    not ({" and ".join(self._lists)}) as {LACKS_LIST}, true as is_mapped,
@@ -232,7 +239,7 @@ class LevelWriter:
             where {ROW} in (from outdated) and {self._rejects.lacks_row}
         """)
 
-    def _guard(self, only: range | None) -> None:
+    def _guard(self, only: str | None) -> None:
         """Called whenever more rejects may be known."""
         if only:
             return
@@ -249,7 +256,7 @@ class LevelWriter:
             )
         self.rows.guard_rejects(self._tally.counts["read"])
 
-    def _write_children(self, only: range | None) -> None:
+    def _write_children(self, only: str | None) -> None:
         self._note_outcomes()
         for child in self.children:
             with naming_child(child.headers.definition):

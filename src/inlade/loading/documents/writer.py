@@ -51,7 +51,7 @@ class DocumentWriter:
             for level in self._top:
                 level.rows.count_known = partial(self._open.known_in, level)
         try:
-            removal = self._write_whole(loaded_later)
+            removal = (self._write_in_parts if self._transaction.parts else self._write_whole)(loaded_later)
         except GuardError as error:
             self._report_rejects(error.guard, has_stopped=True)
             raise
@@ -66,6 +66,31 @@ class DocumentWriter:
             except StartOver:
                 self._faults.drop_stale_conflicts()
 
+    def _write_in_parts(self, loaded_later: Collection[TableName]) -> Removal | None:
+        from inlade.loading.documents.parts import DocumentParts
+
+        top, transaction, context = self._top, self._transaction, self._context
+        parts = DocumentParts(top, self._faults, partial(self._write_round, ()))
+        parts.skip_appended()
+        for rows in self.levels:  # a dry run takes no locks, and a round gives up those that it has taken
+            rows.bound.lock(transaction)
+        known = len(transaction.change_sets)
+        with context.tally.restored(), context.rehearsal(transaction):
+            self._write_whole(loaded_later)
+            parts.weigh(transaction.change_sets[known:])
+            has_only_rejects = top.rows.has_only_rejects()
+        if has_only_rejects:  # the import is about to fail
+            return self._write_whole(loaded_later)
+        parts.write()
+        # The last round leaves its pruning undone, as if for a table that is loaded later.
+        last = top.rows.bound.table
+        removal = self._write_whole([*loaded_later, last.name] if last and top.rows.removal else loaded_later)
+        parts.finish()
+        if removal and not loaded_later:
+            parts.remove(removal)
+            return None
+        return removal
+
     def _write_whole(self, loaded_later: Collection[TableName]) -> Removal | None:
         """A round starts over only when it has found another faulty document, so the loop ends."""
         while True:
@@ -77,7 +102,7 @@ class DocumentWriter:
             except RowRefusedError as refusal:
                 self._find_refused(refusal)
 
-    def _write_round(self, loaded_later: Collection[TableName], only: range | None = None) -> Removal | None:
+    def _write_round(self, loaded_later: Collection[TableName], only: str | None = None) -> Removal | None:
         """Triggers that the schema defers see whole documents, such as an order with all its lines."""
         target = self._transaction.target
         tables = [table for level in self.levels if (table := level.bound.table)]
@@ -105,7 +130,8 @@ class DocumentWriter:
 
         def write(documents: range) -> None:
             with self._transaction.savepoint():
-                self._write_round((), rows_of(documents))
+                rows = rows_of(documents)
+                self._write_round((), f"document >= {rows.start} and document < {rows.stop}")
 
         def halves(documents: range) -> list[range]:
             middle = len(documents) // 2

@@ -16,6 +16,7 @@ from inlade.changes.pending import ACTION, CYCLE, Action, PendingChanges, WriteO
 from inlade.errors import GuardError
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
+from inlade.loading.write.in_parts import PartChecks, pieces, without
 from inlade.loading.write.key_order import key_order
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.refused_rows import write_or_halve
@@ -74,6 +75,7 @@ class ApplyOptions:
     # For the check of an upload: the table and column that look-ups and a child's link refer to, by column.
     references: Mapping[str, tuple[TableName, str]] = field(default_factory=dict)
     creates_parents: bool = False
+    part_checks: PartChecks = field(default_factory=PartChecks)
 
 
 def apply(
@@ -94,7 +96,9 @@ def apply(
     # A dry run locks nothing, and shows its changes in the feed's order.
     by_key = ROW if transaction.run.dry_run else key_order(workspace, transaction.target, changes)
     with closing(one_ahead(chunks(workspace, changes, counts, options.order, size, by_key))) as queue:
-        if options.writers == 1:
+        if transaction.can_commit_part:
+            applier.work_in_parts(transaction, queue)
+        elif options.writers == 1:
             applier.work(transaction, queue)
         else:
             applier.work_together(
@@ -173,6 +177,18 @@ class _Applier:
                         target.interrupt()
             for job in ended:
                 job.result()
+
+    def work_in_parts(self, transaction: Transaction, queue: Iterator[pa.Table]) -> None:
+        checks = self._options.part_checks
+
+        def guard() -> None:  # a row that has collided gets another try
+            checks.guard(sum(not refusal.collision for refusal in self.applied.refusals))
+
+        for piece in pieces(queue, transaction, guard):
+            sound, stale = without(piece, checks.find_stale(piece))
+            self._unsettle(stale)
+            if len(sound):
+                self.work(transaction, iter([sound]))
 
     def work(
         self, transaction: Transaction, queue: Iterator[pa.Table], frees_moved_rows: bool = False

@@ -17,18 +17,34 @@ from inlade.changes.soft_delete import note_updated
 from inlade.loading.attempt import Attempt
 from inlade.loading.write.apply import Applied, ApplyOptions, Refusal, apply
 from inlade.loading.write.conflict_retries import RetryRounds, reject_refusals
+from inlade.loading.write.in_parts import PartChecks
 from inlade.loading.write.missing_parents import ParentCreator, pending_ids_for, references_of
+from inlade.loading.write.stale_rows import StaleRows
 from inlade.mapping.mapped import MAPPED
 from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import TableName
 from inlade.targets.protocol import ChecksInBulk
 
 _WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than it saves
 
 
+@frozen
+class PartSteps:
+    """What a merge that commits in parts does besides."""
+
+    rows: str = MAPPED  # those that earlier attempts have not appended
+    # Called when the first plan has passed its guards, with the number of its inserts.
+    before_writing: Callable[[int], None] | None = None
+    guard: Callable[[int], None] = lambda _: None  # see `PartChecks`
+
+
 class Merger:
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, part_steps: PartSteps | None = None) -> None:
+        self._attempt = attempt
+        self._part_steps = part_steps or PartSteps()
+        self._planned_in = 0
         self._workspace = attempt.workspace
         self._transaction = attempt.transaction
         self._rejects = attempt.rejects
@@ -54,19 +70,25 @@ class Merger:
         """
         tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
-        rounds, rows = RetryRounds(definition.max_refusals), MAPPED
+        rounds, rows = RetryRounds(definition.max_refusals), self._part_steps.rows
         # A child that came between the check and the delete would go unnoticed.
         must_lock = definition.mode is Mode.DELETE and could_cascade(self._binding.table)
+        in_parts = self._transaction.can_commit_part  # each part then locks and checks its own rows
         while True:
+            if in_parts and not rounds.is_first:
+                self._transaction.commit_part()  # so that no row is held while others are waited for
+            self._planned_in = self._transaction.part
             run.counter(tally.name, "comparing")
             with tally.timing("comparing"):
-                plan = self._planner.plan(rows, must_lock or not rounds.is_first, run.dry_run)
+                plan = self._planner.plan(
+                    rows, (must_lock and not in_parts) or not rounds.is_first, run.dry_run
+                )
             if rounds.is_first and reject_more():
                 continue
             tally.warn(*plan.warnings)
             tally.counts.update(unchanged=plan.unchanged, skipped=plan.skipped)
             guard()
-            if rounds.is_first:
+            if rounds.is_first and not self._attempt.is_rehearsed:
                 self._guards.check_changes(self._workspace, self._binding, plan.records)
             with tally.timing("writing"):
                 applied = self._apply(plan, rounds, definition.writers if rounds.is_first else 1)
@@ -84,7 +106,8 @@ class Merger:
             rows = "retried"
         guard()
         for table, count in self._parents.created.items():
-            verb = "would be" if run.dry_run else "was" if count == 1 else "were"
+            is_real = not run.dry_run or self._transaction.is_rehearsal
+            verb = "would be" if not is_real else "was" if count == 1 else "were"
             tally.warn(
                 f"{count:,} row{'s' * (count != 1)} of {table} {verb} created for unknown look-up values."
             )
@@ -93,12 +116,16 @@ class Merger:
         workspace, binding, changes = self._workspace, self._binding, plan.changes
         for cascade in plan.reach.cascades:
             self._guard_cascade(cascade)
-        if self._transaction.run.dry_run:
+        if self._transaction.run.dry_run and not self._transaction.is_rehearsal:
             self._tally.warn(*plan.reach.dry_run_warnings)
+        order = None if changes.in_cycles else order_of(workspace, changes)
+        if rounds.is_first and self._part_steps.before_writing:
+            self._part_steps.before_writing(
+                workspace.count(f"{plan.records.name} where {ACTION} = '{Action.INSERT}'")
+            )
         total = workspace.count(changes.name)
         if not total:
             return Applied()
-        order = None if changes.in_cycles else order_of(workspace, changes)
         values = {assignment.column.name: assignment.value for assignment in binding.assignments}
         pending_ids = pending_ids_for(binding.table, values)
         for stand_in, row, name in workspace.run(f"from {PENDING_IDS}"):
@@ -120,6 +147,10 @@ class Merger:
             watches=plan.reach.watches,
             on_cascade=self._guard_cascade,
             references=references_of(values) | self._link_references(),
+            part_checks=PartChecks(
+                StaleRows(self._attempt, changes, self._planned_in, bool(plan.reach.cascades)).among,
+                self._part_steps.guard,
+            ),
         )
         return apply(workspace, self._transaction, changes, options)
 

@@ -13,6 +13,7 @@ from inlade.model.definitions import (
     Partitions,
 )
 from inlade.model.documents import RejectUnit
+from inlade.model.options import parse_pause
 from inlade.model.sources import FeedDefinition, has_cursor
 from inlade.model.tables import TableName
 from inlade.project.definitions import ProjectImport
@@ -126,6 +127,8 @@ class ImportShape(RulesShape, _FeedAndTable):
     writers: Annotated[int, values.within(WRITER_COUNT)] = about(
         "Write over this many connections, each committing its part.", 1
     )
+    commit_every: Annotated[int, at_least(1)] | None = about("Commit after at most this many changed rows.")
+    pause: Seconds | None = about("How long to wait between those commits.")
     memory_limit: Annotated[str, ReadBy(values.size, STRING)] | None = about("Spill to disk past this size.")
     tags: Names = about("Labels for this import.", ())
     order: Annotated[int, at_least(None)] = about(
@@ -184,6 +187,9 @@ class ImportShape(RulesShape, _FeedAndTable):
         if self.mode is Mode.APPEND and (self.writers > 1 or self.split or self.unpivot):
             key = "split" if self.split else "unpivot" if self.unpivot else "writers"
             raise KeyConflictError(key, "cannot go with an incremental append: a retry would repeat rows.")
+        if self.mode is Mode.APPEND:
+            reason = "cannot go with an incremental append: the run after a failed one would repeat rows."
+            self.forbid(["commit_every"], reason)
         if cursor.column:
             self.forbid(
                 ["fill_down"], "cannot go with a cursor, which leaves out the rows above a changed one."
@@ -216,6 +222,7 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
         name=entry.keys[-1],
         table=shape.into[1],
         read=shape.from_.options(),
+        pause=parse_pause(shape.pause or 0),
         fill_down=shape.fill_down.rule() if shape.fill_down else None,
         rejects_file=entry.document.path_of(shape.rejects),
         partitions=shape.partitions.rule(entry) if shape.partitions else None,

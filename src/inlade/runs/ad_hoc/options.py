@@ -29,7 +29,7 @@ from inlade.model.definitions import (
 )
 from inlade.model.documents import RejectUnit
 from inlade.model.feeds import ReadOptions
-from inlade.model.options import FOOTER_ROWS, POSITIVE, LoadOptions, parse_names, parse_seconds
+from inlade.model.options import FOOTER_ROWS, POSITIVE, LoadOptions, parse_names, parse_pause, parse_seconds
 from inlade.model.record_types import parse_record_types
 from inlade.model.tables import TableName, parse_table_name
 from inlade.model.urls import Access, is_url, split_url
@@ -114,6 +114,13 @@ def _level(table: TableName, options: LoadOptions, read: ReadOptions) -> ImportD
     writers = WRITER_COUNT.parse(options.get("writers", 1), "writers")
     if options.get("atomic") and writers > 1:
         raise OptionError("atomic", advice("is one transaction, and {writers} makes several. Choose one."))
+    commit_every = (
+        POSITIVE.parse(options["commit_every"], "commit_every") if "commit_every" in options else None
+    )
+    if options.get("atomic") and commit_every:
+        raise OptionError(
+            "atomic", advice("is one transaction, and {commit_every} makes several. Choose one.")
+        )
     prune_limit = Limit.parse(options["max_prune"], "max_prune") if "max_prune" in options else None
     new_columns = (
         _choice(NewColumns, options["new_columns"], "new_columns") if "new_columns" in options else None
@@ -141,6 +148,8 @@ def _level(table: TableName, options: LoadOptions, read: ReadOptions) -> ImportD
         if "partitions" in options
         else None,
         writers=writers,
+        commit_every=commit_every,
+        pause=parse_pause(options.get("pause", 0)),
         bulk_fk_check=bool(options["bulk_fk_check"]) if "bulk_fk_check" in options else None,
         group_by=parse_names(options.get("group_by", ()), "group_by"),
         reject_unit=_choice(RejectUnit, options.get("reject_unit", "document"), "reject_unit"),

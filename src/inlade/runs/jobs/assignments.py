@@ -53,6 +53,7 @@ class Checkpoint:
     files: tuple[tuple[str | None, ...], ...] = ()  # for each of the job's parts, those in the transaction
     states: tuple[SavedImport, ...] = ()  # one for each of those files
     adopted: tuple[str, ...] = ()  # the change sets that some writers of earlier attempts had committed
+    in_parts: bool = False  # the transaction has `commit_every`; without `origins`, more parts are to come
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ class Reporter(Protocol):
 
 EarlierJobs = Mapping[str, tuple[Job, Status, JobOutput]]  # those that a job follows, by name
 # In an inline run, this takes the place of a checkpoint. Before COMMIT it is given the transactions, an
-# import's result and `nth`, and what would be left undone if the process were killed just after.
-Expect = Callable[[Sequence[Origin], ImportResult, int, str | None], None]
+# import's result and `nth`, what would be left undone if the process were killed just after, and the name
+# of its parts, if it has any.
+Expect = Callable[[Sequence[Origin], ImportResult, int, str | None, str | None], None]
 
 
 @dataclass

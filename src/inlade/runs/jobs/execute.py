@@ -22,7 +22,7 @@ from inlade.runs.ingest import extract_all, extracts_of
 from inlade.runs.jobs.assignments import Assignment, Extracted, Imports, JobOutput, JobResult
 from inlade.runs.jobs.hooks import call_hook
 from inlade.runs.jobs.loader import Loader
-from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part
+from inlade.runs.jobs.takeover import checkpoint_has_committed, committed_in_part, committed_parts
 
 
 def perform(assignment: Assignment) -> JobResult:
@@ -154,4 +154,5 @@ def load(assignment: Assignment, only_settle: bool = False) -> JobResult:
             checkpoint=assignment.checkpoint,
             has_committed=has_committed,
             committed_in_part=partial(committed_in_part, assignment),
+            committed_parts=partial(committed_parts, assignment),
         ).perform(only_settle)

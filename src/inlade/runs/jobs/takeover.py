@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from inlade.changes.change_set import ChangeSet, Origin
 from inlade.errors import InladeError, TargetError
+from inlade.loading.parts import recorded_parts
 from inlade.loading.transaction import has_committed
 from inlade.model.plans import SqlHook
 from inlade.runs.jobs.assignments import Assignment
@@ -55,6 +56,26 @@ def committed_in_part(assignment: Assignment) -> list[ChangeSet]:
         for name, change_set in change_sets.items()
         if name in checkpoint.adopted or change_set.origin.marker in markers
     ]
+
+
+def committed_parts(assignment: Assignment, name: str) -> list[ChangeSet]:
+    """Return what earlier attempts have committed under `commit_every`, also in an inline run."""
+    run = assignment.run
+    if not run.attempt:  # an inline run has one attempt at each job
+        return []
+    run.run_files.pull(run.run_files.pull(run.run_folder, ".json"), "committed")
+    committed = []
+    for change_set in recorded_parts(run.run_folder, name):
+        is_there = change_set.is_confirmed or _has_committed(assignment, change_set.origin)
+        if is_there is None and change_set.subject.feed:
+            raise TargetError(
+                "The job was cut off during a COMMIT, and without a ledger it is unknown whether that took "
+                f"effect. Take the append back with `inlade undo {run.number}`, and start a new run."
+            )
+        if is_there:
+            run.run_files.pull(change_set.folder)
+            committed.append(change_set)
+    return committed
 
 
 def _has_committed(assignment: Assignment, origin: Origin) -> bool | None:

@@ -113,6 +113,8 @@ class Session:
         return list(range(first, first + count * step, step))
 
     def take_lock(self, name: str, seconds: float) -> None:
+        if name in self._locks:
+            return
         if not self.value("select get_lock(%s, %s)", [name, min(seconds, 10**7)]):
             raise lock_timeout_error(self.address)
         self._locks.append(name)

@@ -107,10 +107,24 @@ class MysqlTarget(LedgerMethods):
         self._reset()
         self._start()
 
+    def take_turns(self, in_parts: bool) -> None:
+        """The lock that keeps other imports off is the session's, and so outlasts a COMMIT anyway."""
+
     def commit(self) -> None:
+        self.commit_part()
+        self._end()
+
+    def commit_part(self) -> None:
         self._undo_ddl = []  # if the answer is lost, the rows may be there
         self._session.run("commit")
-        self._end()
+
+    def begin_part(self) -> None:
+        self._has_written, self._locked = False, []
+        self._start()
+
+    def layout_of(self, table: Table) -> object:
+        [(_, definition)] = self._session.run(f"show create table {self._relation(table).sql}")
+        return re.sub(r" AUTO_INCREMENT=\d+", "", definition)
 
     def rollback(self) -> None:
         with suppress(TargetError):

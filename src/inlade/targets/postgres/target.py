@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from string import digits
 from typing import Any
 
@@ -18,6 +19,7 @@ from inlade.targets.postgres import bulk_fk_check, catalog, reader, writer
 from inlade.targets.postgres.catalog import Relation, qualified
 from inlade.targets.postgres.reader import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
+from inlade.targets.postgres.turns import LAYOUT, Turns
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
 from inlade.targets.protocol import IMPORT_LOCK_WAITS, Location, Marker, RowRefusedError
@@ -69,6 +71,8 @@ class PostgresTarget(LedgerMethods):
 
     def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
         self._session = Session(url, name=session_name)
+        self._connect = partial(Session, url, name=session_name)
+        self._turns: Turns | None = None
         self._types = TypeCatalog(self._session)
         self._relations: dict[TableName, Relation] = {}
         self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // IMPORT_LOCK_WAITS)
@@ -131,11 +135,27 @@ class PostgresTarget(LedgerMethods):
         self._locks_rows = False
         self._session.limit_idle_time(max(_IDLE_LIMIT, self._idle_limit))
 
+    def take_turns(self, in_parts: bool) -> None:
+        self._turns = Turns(self._connect) if in_parts else None
+
     def commit(self) -> None:
+        self.commit_part()
+        self._end_turns()
+
+    def commit_part(self) -> None:
+        if self._turns:
+            self._turns.confirm()
         self._session.commit()
+
+    def begin_part(self) -> None:
+        self.begin(writing=True)
+
+    def layout_of(self, table: Table) -> object:
+        return self._session.value(LAYOUT, [self._relation(table).oid])
 
     def rollback(self) -> None:
         self._session.rollback()
+        self._end_turns()
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -155,17 +175,20 @@ class PostgresTarget(LedgerMethods):
 
     def close(self) -> None:
         self._session.close()
+        self._end_turns()
 
     def lock(self, table: Table, block_writers: bool) -> None:
         relation = self._relation(table)
         # The weaker mode still keeps out changes of the table's definition, and rewrites that move rows.
         mode = "share row exclusive" if block_writers else "row exclusive"
-        self._session.script(f"""
+        turn = f"""
             set local lock_timeout = {self._lock_milliseconds * IMPORT_LOCK_WAITS};
             select pg_advisory_xact_lock({_LOCK_SPACE}, {relation.oid}::oid::int);
             set local lock_timeout = {self._lock_milliseconds};
-            lock table {relation.sql} in {mode} mode
-        """)
+        """
+        if self._turns:
+            self._turns.take(relation.oid, turn)
+        self._session.script(f"{'' if self._turns else turn} lock table {relation.sql} in {mode} mode")
         if block_writers:
             self._expect_row_locks()
 
@@ -401,6 +424,11 @@ class PostgresTarget(LedgerMethods):
             for name in among.column_names:
                 among = among.filter(pc.invert(self._repertoire.lacks(among[name])))
         return among
+
+    def _end_turns(self) -> None:
+        if turns := self._turns:
+            self._turns = None
+            turns.end()
 
     def _expect_row_locks(self) -> None:
         if not self._locks_rows:

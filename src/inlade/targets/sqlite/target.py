@@ -14,7 +14,7 @@ from inlade.model import arrays
 from inlade.model.tables import Check, Column, ColumnType, Equality, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.ledger import COLUMNS, NEWEST_FORMAT, LedgerMethods
-from inlade.targets.protocol import Location, Marker, RowRefusedError
+from inlade.targets.protocol import IMPORT_LOCK_WAITS, Location, Marker, RowRefusedError
 from inlade.targets.sqlite import reader, schema, writer
 from inlade.targets.sqlite.connection import Connection, ReadOnlyError
 from inlade.targets.sqlite.handles import Handles, KeyHandles, RowidHandles
@@ -22,6 +22,7 @@ from inlade.targets.sqlite.reader import Reader
 from inlade.targets.sqlite.schema import Relation
 from inlade.targets.sqlite.styles import with_styles
 from inlade.targets.sqlite.syntax import fold, quote
+from inlade.targets.sqlite.turns import Turn
 from inlade.targets.sqlite.values import column_type, respell
 from inlade.targets.sqlite.writer import Writer
 
@@ -50,7 +51,10 @@ class SqliteTarget(LedgerMethods):
         file = Path(path).absolute()
         self.address = f"sqlite:///{file}"
         self._connection = Connection(file, lock_timeout)
-        # These last for one transaction.
+        self._lock_timeout = lock_timeout
+        self._turn = Turn(self._connection, file)
+        self._data_version = None
+        # These last for one transaction, or for all parts of one.
         self._opened: dict[TableName, tuple[Relation, Handles]] = {}
         self._written: dict[TableName, Table] = {}
         self._ids_above: dict[TableName, int] = {}
@@ -95,7 +99,19 @@ class SqliteTarget(LedgerMethods):
         self._reset()
         self._connection.begin(writing)
 
+    def take_turns(self, in_parts: bool) -> None:
+        self._turn.wait(self._lock_timeout * IMPORT_LOCK_WAITS, self.address)
+        if in_parts:
+            self._turn.take()
+            self._data_version = self._connection.value("PRAGMA data_version")
+
     def commit(self) -> None:
+        try:
+            self.commit_part()
+        finally:
+            self.rollback()
+
+    def commit_part(self) -> None:
         try:
             self._connection.commit()
         except RowRefusedError as error:
@@ -103,11 +119,23 @@ class SqliteTarget(LedgerMethods):
                 f"A deferred foreign key failed at commit in {self._connection.path}{self._orphan_hint()}. "
                 "Nothing was written. Load the missing parent rows first, or keep those still in use."
             ) from error
-        finally:
-            self.rollback()
+
+    def begin_part(self) -> None:
+        self._connection.begin(writing=True)
+
+    def layout_of(self, table: Table) -> object:
+        query = "SELECT sql FROM main.sqlite_master WHERE tbl_name = ? COLLATE NOCASE ORDER BY 1"
+        return self._connection.run(query, [table.name.name])
+
+    def others_have_written(self) -> bool:
+        return bool(self._connection.value("PRAGMA data_version") != self._data_version)
+
+    def rows_of(self, table: Table, columns: Sequence[str], handles: pa.Array) -> pa.Table:
+        return Reader(self._connection, *self._open(table), columns).rows(arrays.whole(handles, pa.int64()))
 
     def rollback(self) -> None:
         self._connection.rollback()
+        self._turn.end()
         self._reset()
 
     def savepoint(self) -> AbstractContextManager[None]:
@@ -118,6 +146,7 @@ class SqliteTarget(LedgerMethods):
 
     def close(self) -> None:
         self._connection.close()
+        self._turn.end()
 
     def lock(self, table: Table, block_writers: bool) -> None:
         """A writing transaction holds the lock on the whole file from its start."""
