@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from inlade.loading.documents.writer import DocumentWriter
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.partitions.tasks import SetPools
+    from inlade.mapping.early_mapper import EarlyMapper
+
+_WORTH_MAPPING_EARLY = 200_000  # rows; a smaller feed is read in one or two batches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,7 +208,8 @@ class Import:
             guards = context.guards(self.table, goes_on=run.dry_run and run.review is not None)
             was_bound = self.binding is not None
             bound.fetch_ahead(transaction, snapshots)
-            delivery = self._delivery = self._delivery or self._receive(run, workspace, sharing)
+            early = None if self._delivery else self._early_mapper(workspace, resources)
+            delivery = self._delivery = self._delivery or self._receive(run, workspace, sharing, early)
             tally.warn(*delivery.warnings, *skipped_notes(delivery.skipped))
             tally.news_at = delivery.news_at
             guards.check_delivery(workspace, snapshots, self.table, delivery)
@@ -227,6 +231,7 @@ class Import:
                     guards=guards,
                     prepared=self._prepared,
                     sharing=sharing,
+                    early=early,
                 )
                 documents = self._documents and self._documents.writer(writer, sets_of)
                 deferred = (documents or writer).write(options.loaded_later)
@@ -261,12 +266,26 @@ class Import:
                     _advance_child(level)
         return delivery, deferred
 
+    def _early_mapper(self, workspace: Workspace, resources: ExitStack) -> "EarlyMapper | None":
+        """Return what maps a large feed while it is read, if its rows are mapped as they are sent."""
+        definition, is_large = self.definition, (self.feed.estimated_rows or 0) >= _WORTH_MAPPING_EARLY
+        reshapes = definition.fill_down or definition.unpivot or definition.split
+        if not (is_large and self.binding and self._reads_own_columns) or reshapes or definition.partitions:
+            return None
+        from inlade.mapping.early_mapper import EarlyMapper
+
+        return resources.enter_context(closing(EarlyMapper(workspace, self.binding)))
+
     def _receive(
-        self, run: RunContext, workspace: Workspace, sharing: "ImportSets | None" = None
+        self,
+        run: RunContext,
+        workspace: Workspace,
+        sharing: "ImportSets | None" = None,
+        early: "EarlyMapper | None" = None,
     ) -> Delivery:
         definition, tracker = self.definition, self._context.tracker
         position = tracker.position(self.table) if tracker and tracker.is_incremental else None
-        on_batch: OnBatch | None = None
+        on_batch: OnBatch | None = early.take_as_read if early else None
         has_sized_sets = definition.partitions and definition.partitions.size
         reshapes = definition.fill_down or definition.unpivot or definition.split or definition.children
         if sharing and has_sized_sets and definition.hooks.change_rows and not reshapes:

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from inlade.loading.incremental.pruned_rows import PrunedRowsTracker
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.rejects.open_rejects import OpenRejects
+    from inlade.mapping.early_mapper import EarlyMapper
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class RowWriter:
     guards: Guards
     prepared: Prepared
     sharing: "ImportSets | None" = None
+    early: "EarlyMapper | None" = None
 
     def __post_init__(self) -> None:
         self.rejects = Rejects(self.workspace)
@@ -137,7 +139,8 @@ class RowWriter:
             if self.sharing and rows is prepared.sent:  # else the sets have served the row hooks
                 in_sets = partial(self.sharing.mapped, sent=prepared.sent)
             on_rows = self.transaction.run.counter(tally.name, "mapping", rows.rows)
-            mapped = map_rows(workspace, self.rejects, binding, rows, on_rows, in_sets)
+            confirm = self.early.confirm if self.early else None
+            mapped = map_rows(workspace, self.rejects, binding, rows, on_rows, in_sets, confirm)
         tally.counts["skipped"] += mapped.skipped - prepared.key_rows
         if not definition.read.keep_totals:
             tally.warn(*suspected_totals(workspace, prepared.sent))

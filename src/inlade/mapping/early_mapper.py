@@ -19,8 +19,6 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import ROW, Layout
 from inlade.model.frozen import frozen
 
-WORTH_MAPPING_EARLY = 200_000  # rows; a smaller feed is read in one or two batches
-
 _WAITING_BATCHES = 2
 _SMALLEST_BATCH_BYTES = 2**20
 _REJECTS = "early_rejects"
