@@ -20,7 +20,7 @@ _SWITCH = "session_replication_role"
 _TRY_SWITCH = f"select set_config('{_SWITCH}', current_setting('{_SWITCH}'), true)"
 _FIRST_WITH_PARAMETER_RIGHTS = 15_00_00
 
-WORTH_CHECKING = 1000  # rows in one write; for fewer, the questions to the catalog cost more than is saved
+WORTH_CHECKING = 2000  # rows in one write; for fewer, the questions to the catalog cost more than is saved
 
 # A function that a default or a check calls may write to other tables, whose triggers would be off too.
 _CALLS_A_FUNCTION = """
