@@ -14,12 +14,13 @@ from itertools import count, islice
 from pathlib import Path
 
 from faults.rig import running_rig
-from faults.rounds import Round, Trial, fault_of
+from faults.rounds import Round, Trial, fault_of, is_in_parts
 from faults.strikes import FAULTS
 
 _MEASURE_EVERY = 20  # rounds
 _COLUMNS = {
     "struck": lambda each: bool(each.what),
+    "in parts": lambda each: is_in_parts(each.seed),
     "missed": lambda each: each.misses,
     "job repeated": lambda each: each.was_repeated,
     "resumed": lambda each: bool(each.failure),
@@ -43,14 +44,16 @@ def _options():
 
 def _rounds(seeds, mounts, namespaces):
     """A round that has failed may have left anything behind, so the next has a new rig."""
-    waiting = deque(seeds)
+    waiting = deque(sorted(seeds, key=is_in_parts))
     while waiting:
-        with running_rig(mounts, namespaces) as rig:
+        in_parts = is_in_parts(waiting[0])
+        with running_rig(mounts, namespaces, in_parts) as rig:
             trial = Trial(rig)
             disk = "a tmpfs" if rig.has_disks else "a limit on the size of files"
+            print("These rounds have commit_every. " if in_parts else "", end="")
             print(f"Without a fault, a run takes {trial.span:.1f} s. A full disk is {disk}.")
             print(rig.network.description, flush=True)
-            while waiting:
+            while waiting and is_in_parts(waiting[0]) == in_parts:
                 seed = waiting.popleft()
                 try:
                     played = trial.play(seed)

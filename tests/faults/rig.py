@@ -40,7 +40,7 @@ class Store:
 
 
 class Rig:
-    def __init__(self, stack, folder, mounts, namespaces):
+    def __init__(self, stack, folder, mounts, namespaces, in_parts):
         self.disk = folder / "inlade"  # with the lake and the workers' homes
         self.target, self.state = Store(stack, folder / "target"), Store(stack, folder / "state")
         self.network = stack.enter_context(running_network([self.target.relay, self.state.relay], namespaces))
@@ -50,8 +50,9 @@ class Rig:
             (project / name).write_text("\n".join(lines) + "\n")
         (project / "hooks.py").write_text(sites.HOOKS + shop.HOOKS)
         urls = {"target": self.target.relay.url, "state": self.state.relay.url}
+        parts = shop.IN_PARTS if in_parts else shop.WHOLE
         (project / "inlade.yaml").write_text(
-            shop.PROJECT.format(**urls, lake=self.disk / "lake", lease=LEASE)
+            shop.PROJECT.format(**urls, **parts, lake=self.disk / "lake", lease=LEASE)
         )
         self.target.db.execute(shop.SCHEMA)
         self.project = inlade.Project.open(project)
@@ -114,9 +115,9 @@ class Rig:
 
 
 @contextmanager
-def running_rig(mounts=True, namespaces=True):
+def running_rig(mounts=True, namespaces=True, in_parts=False):
     """Without `mounts` or `namespaces`, the rig is as on a machine that does not permit them."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="inlade-faults-")))
         folder.chmod(0o711)  # the servers may run under another account
-        yield Rig(stack, folder, mounts, namespaces)
+        yield Rig(stack, folder, mounts, namespaces, in_parts)

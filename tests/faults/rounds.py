@@ -33,6 +33,11 @@ def fault_of(seed):
     return list(FAULTS)[seed % len(FAULTS)]
 
 
+def is_in_parts(seed):
+    """Every third turn through the faults is played with `commit_every`."""
+    return seed // len(FAULTS) % 3 == 2
+
+
 class Trial:
     """Rounds on one rig, held to what a run without a fault has left there."""
 

@@ -51,14 +51,14 @@ lake: '{lake}'
 lease: {lease}s
 imports:
   warehouses: {{from: warehouses.csv, into: db.warehouse}}
-  products: {{from: products.csv, into: db.product, prune: true, version_column: version}}
+  products: {{from: products.csv, into: db.product, prune: true, version_column: version{flow_parts}}}
   stock:
     from: stock.csv
     into: db.stock
     columns: {{product_id: {{from: product, lookup: code}}, warehouse_id: {{from: warehouse, lookup: code}}}}
     prune: true
     partitions: 2
-    writers: 2
+    {stock_parts}
     after: hooks:count_changes
   sales:
     from: sales.csv
@@ -67,11 +67,13 @@ imports:
     columns: {{product_id: {{from: product, lookup: code}}}}
     partitions: 2
     transform: hooks:tidy
+    {parts}
   orders:
     from: orders.jsonl
     into: db.sales_order
     prune: true
     partitions: 2
+    {parts}
     children:
       lines:
         into: db.order_line
@@ -82,6 +84,13 @@ plans:
     imports: ["*"]
     after: {{sql: "insert into journal values ('loaded')", connection: db}}
 """
+# What fills the project's gaps, for rounds in one transaction and for those with `commit_every`.
+WHOLE = {"parts": "", "flow_parts": "", "stock_parts": "writers: 2"}
+IN_PARTS = {
+    "parts": "commit_every: 100",
+    "flow_parts": ", commit_every: 40",
+    "stock_parts": "commit_every: 150",
+}
 HOOKS = """
 def tidy(row):
     return row | {"receipt": row["receipt"].upper()}

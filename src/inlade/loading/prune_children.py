@@ -120,7 +120,7 @@ class ChildPruner:
         reach = check_references(
             workspace, self.attempt.snapshots, catalog, changes, keep, never_cascade=not child.cascade
         )
-        subject = Subject(child.name, changes.table.name, cascaded=bool(reach.cascades))
+        subject = Subject(child.name, changes.table.name, cascaded=bool(reach.cascades), prunes=True)
         options = ApplyOptions(
             subject, child.max_refusals, order_of(workspace, changes), watches=reach.watches
         )

@@ -159,7 +159,11 @@ def _compare(db, write, commits, shape, seed):
     if "children" not in rules and "ean" not in feed:  # else some rows are bound together
         assert max(sizes) <= max(size, 2 if shape is history else 1)
     interrupted, _ = outcome(f", commit_every: {size}", chance.choice(["before", "after"]))
-    assert interrupted[:2] == whole[:2]
+    assert interrupted[0] == whole[0]
+    if "mode: insert" in rules:  # a faulty row whose key is there by now is not checked again
+        for [counts] in (interrupted[1], whole[1]):
+            counts["superseded"] += counts.pop("rejected")
+    assert interrupted[1] == whole[1]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
