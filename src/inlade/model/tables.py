@@ -3,6 +3,7 @@
 import re
 from dataclasses import field
 from enum import Enum, IntEnum, StrEnum
+from functools import cached_property
 
 from inlade.errors import OptionError
 from inlade.model.frozen import frozen
@@ -242,7 +243,14 @@ class Table:
     encoding: str | None = None  # where it lacks some characters: `Target.respell` tells which texts fit
 
     def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
+        return self.columns[self.position(name)]
+
+    def position(self, column_name: str) -> int:
+        return self._positions[column_name]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {column.name: place for place, column in enumerate(self.columns)}
 
     @property
     def primary_key(self) -> tuple[str, ...]:
