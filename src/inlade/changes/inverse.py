@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 from inlade.changes.change_set import ChangeSet
@@ -15,7 +16,7 @@ from inlade.mapping.constants import default_of
 from inlade.mapping.equality import KEEP_SQL, is_keep, ordered, same
 from inlade.mapping.names import listed, unless_hidden
 from inlade.mapping.rejects import Rejects
-from inlade.mapping.snapshots import Probe, Snapshots, old, parquet_sql
+from inlade.mapping.snapshots import Probe, Snapshots, load_parquet, old
 from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import LINE, ROW
 from inlade.model.tables import Column, Kind, Table
@@ -74,7 +75,7 @@ class Inverse:
     managed: Collection[str]  # version and touch columns, which are neither compared nor restored
     since: datetime  # when the run began
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         recorded = {name for part in self.change_set.parts for name in part.columns}
         return [column.name for column in self.table.columns if column.name in recorded]
@@ -98,7 +99,7 @@ class Inverse:
     def load(self, first_row: int) -> int:
         """Create RECORDED, with its rows numbered from `first_row`."""
         self.workspace.prepare_for_width(2 * len(self.columns))
-        selects, start = [], 0
+        selects, files, start = [], [], 0
         for part in self.change_set.parts:
             cells = ""
             for name in self.columns:
@@ -106,7 +107,7 @@ class Inverse:
                 has_after = name in part.columns and part.action is not Action.DELETE
                 cells += f", {part.before(name) if has_before else KEEP_SQL} as {self._was(name)}"
                 cells += f", {part.after(name) if has_after else KEEP_SQL} as {self._became(name)}"
-            rows = parquet_sql(self.change_set.folder / part.file)
+            files.append(rows := load_parquet(self.workspace, self.change_set.folder / part.file))
             place = f"{start} + file_row_number as place"
             selects.append(f"select row, {place}, '{part.action}' as done {cells} from {rows}")
             start += part.rows
@@ -115,13 +116,15 @@ class Inverse:
         whole = f"({' union all '.join(selects)})"
         # The numbers are sorted without the cells, of which a window cannot take hundreds in a row.
         numbers = f"select place, {first_row} + row_number() over (order by row) - 1 as {ROW} from {whole}"
-        return self.workspace.create(
+        count = self.workspace.create(
             RECORDED,
             f"""
             select concat_ws(', ', {label}) as label, * exclude (row)
             from {whole} join ({numbers}) using (place)
             """,
         )
+        self.workspace.drop(*files)
+        return count
 
     def changes(self, snapshots: Snapshots, rejects: Rejects, lock: bool) -> tuple[PendingChanges, int]:
         """Return the changes that undo the rows of RECORDED, and how many of those rows need none."""
@@ -250,10 +253,10 @@ class Inverse:
         return f"case when not found or {differs} then {was} else {KEEP_SQL} end"
 
     def _was(self, name: str) -> str:
-        return f"was_{self.columns.index(name)}"
+        return f"was_{self.table.position(name)}"
 
     def _became(self, name: str) -> str:
-        return f"became_{self.columns.index(name)}"
+        return f"became_{self.table.position(name)}"
 
     def latest(self, name: str) -> str:
         return f"(case when done = '{Action.DELETE}' then {self._was(name)} else {self._became(name)} end)"

@@ -27,6 +27,7 @@ def stage_query(
     workspace: Workspace,
     on_rows: OnRows,
 ) -> None:
+    workspace.keep_cells_whole()
     origins = QueryOrigins(query, {table: rows for table, rows, _ in inputs}, workspace)
     for table, rows, read in inputs:
         require_readable(rows)

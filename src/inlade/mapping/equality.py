@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from inlade.errors import UsageError
+from inlade.mapping.large_cells import ENDING
 from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice
 from inlade.model import arrays
@@ -138,6 +139,9 @@ def key_function(
     if is_decided_by_server(column, equality):
         return _server_key_function(workspace, target, column, equality, sources)
     rule = _key_rule(column.type, equality)
+    if rule and workspace.large_cells and column.type.kind is Kind.TEXT:  # SQL has only their stand-ins
+        large = _distinct(workspace, sources, f"ends_with(value, {literal(ENDING)})")
+        return _listed_keys(workspace, large, arrays.strings(map(rule.python, large.to_pylist())), rule.sql)
     return rule.sql if rule else lambda value: value
 
 
@@ -193,16 +197,28 @@ def _server_key_function(
         [letters] = equivalence_classes(target, column, equality, pa.array([ascii_letters])).to_pylist()
         if letters == (ascii_lowercase if equality.function == "lower" else ascii_uppercase) * 2:
             function, needs_server = equality.function, f"{needs_server} and strlen(value) > length(value)"
+    values = _distinct(workspace, sources, needs_server)
+    representatives = equivalence_classes(target, column, equality, values) if len(values) else values
+    return _listed_keys(workspace, values, representatives, lambda value: f"{function}({value})")
+
+
+def _distinct(workspace: Workspace, sources: Sequence[str], condition: str) -> pa.Array:
     union = " union all ".join(f"({query})" for query in sources)
-    values = workspace.arrow(f"select distinct value from ({union}) as keys (value) where {needs_server}")[0]
+    query = f"select distinct value from ({union}) as keys (value) where {condition}"
+    return arrays.whole(workspace.arrow(query)[0])
+
+
+def _listed_keys(
+    workspace: Workspace, values: pa.Array, representatives: pa.Array, otherwise: Callable[[str], str]
+) -> Callable[[str], str]:
+    """Return a key function that gives these values their representatives."""
     if not len(values):
-        return lambda value: f"{function}({value})"
+        return otherwise
     classes = workspace.unique_name("classes")
-    representatives = equivalence_classes(target, column, equality, values.combine_chunks())
     workspace.load(classes, [pa.table({"value": values, "representative": representatives})])
     return lambda value: (
         f"coalesce((select representative from {classes} where {classes}.value = {value}), "
-        f"{function}({value}))"
+        f"{otherwise(value)})"
     )
 
 

@@ -6,9 +6,10 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from inlade.mapping.equality import is_unknown, key_function
-from inlade.mapping.workspace import Workspace, literal
+from inlade.mapping.workspace import Workspace, storage_errors
 from inlade.model.frozen import frozen
 from inlade.model.tables import Column, KeyEquality, Table, TableName
 from inlade.targets.protocol import HANDLE, Target
@@ -20,7 +21,7 @@ _SMALL_TABLE = 2000
 
 def old(table: Table, column_name: str) -> str:
     """Return the workspace's name for a stored column. It goes by position, as DuckDB's names ignore case."""
-    return f"old_{table.columns.index(table.column(column_name))}"
+    return f"old_{table.position(column_name)}"
 
 
 def is_worth_scanning(stored: int, sought: int) -> bool:
@@ -155,7 +156,9 @@ class Snapshots:
 
     def _replay(self, snapshot: str, table: Table, columns: Sequence[str], part: DryRunWrite) -> None:
         """Apply a dry run's writes to a snapshot, so that later imports see them."""
-        rows = f"{parquet_sql(part.path)} as written"
+        names = [part.columns[name] for name in columns if name in part.columns]
+        loaded = load_parquet(self._workspace, part.path, names)
+        rows = f"{loaded} as written"
         values = {
             old(table, name): f"written.{part.columns[name]}" for name in columns if name in part.columns
         }
@@ -170,9 +173,25 @@ class Snapshots:
             self._workspace.run(f"update {snapshot} set {cells} from {rows} where {same_row}")
         else:  # only `replace` deletes rows that have no identity, and it deletes them all
             self._workspace.run(f"delete from {snapshot}" + (same_row and f" using {rows} where {same_row}"))
+        self._workspace.drop(loaded)
 
 
-def parquet_sql(path: Path) -> str:
-    """Return SQL that reads this one file. DuckDB would take the path for a glob, and v=9 for a column."""
-    escaped = "".join(f"[{character}]" if character in "*?[" else character for character in str(path))
-    return f"read_parquet({literal(escaped)}, hive_partitioning = false)"
+def load_parquet(workspace: Workspace, path: Path, columns: Sequence[str] | None = None) -> str:
+    """Return a new table of a file's rows, numbered by `file_row_number`.
+
+    DuckDB does not read the file itself, as large cells must get their stand-ins.
+    """
+
+    def groups(file: pq.ParquetFile) -> Iterator[pa.Table]:
+        start = 0
+        for index in range(file.num_row_groups):
+            rows = file.read_row_group(index, columns, use_threads=False)
+            yield rows.append_column("file_row_number", pa.arange(start, start + len(rows)))
+            start += len(rows)
+        if not file.num_row_groups:
+            yield file.read(columns).append_column("file_row_number", pa.arange(0, 0))
+
+    name = workspace.unique_name("file")
+    with storage_errors(), pq.ParquetFile(path, pre_buffer=False) as file:
+        workspace.load(name, groups(file))
+    return name

@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from inlade.errors import StorageError
+from inlade.mapping.large_cells import LargeCells
 from inlade.messages import advice
 
 NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -53,7 +54,10 @@ class Stream:
 
 
 class Workspace:
-    """A DuckDB database that any thread may use, each through its own connection."""
+    """A DuckDB database that any thread may use, each through its own connection.
+
+    Its SQL sees a stand-in for each large cell of the Arrow data that it is given. Results have the cells.
+    """
 
     def __init__(self, folder: Path, memory_limit: int, is_small: bool = False) -> None:
         """With `is_small`, DuckDB gets one thread: for a few rows, more cost more than they save."""
@@ -73,10 +77,13 @@ class Workspace:
         self._columns = _FEW_COLUMNS  # of the widest rows that were appended
         self._settings = ""  # for each connection
         self._names = itertools.count()
+        self._keeps_cells_whole = False
+        self.large_cells = LargeCells(folder.parent)
         self.schema = "work"
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
     def close(self) -> None:
+        self.large_cells.close()
         if self._reuse_budget > 0 and not self._folder.exists():
             with suppress(duckdb.Error):
                 for connection in self._connections:
@@ -99,6 +106,10 @@ class Workspace:
         self.run(f"create schema {other.schema}")
         return other
 
+    def keep_cells_whole(self) -> None:
+        """Use no stand-ins for large cells. Call this before loading the rows that users' queries read."""
+        self._keeps_cells_whole = True
+
     def disable_file_access(self) -> None:
         """Deny access to files for good, before users' queries run."""
         self._reuse_budget = 0
@@ -118,7 +129,8 @@ class Workspace:
 
     def run(self, sql: str, parameters: Sequence[object] | None = None) -> list[Any]:
         with storage_errors():
-            return list(self._connection().execute(sql, parameters).fetchall())
+            rows = list(self._connection().execute(sql, parameters).fetchall())
+            return [tuple(map(self.large_cells.cell, row)) for row in rows] if self.large_cells else rows
 
     def value(self, sql: str) -> Any:
         rows = self.run(sql)
@@ -129,7 +141,7 @@ class Workspace:
 
     def arrow(self, sql: str) -> pa.Table:
         with storage_errors():
-            return self._connection().sql(sql).to_arrow_table().combine_chunks()
+            return self.large_cells.restored(self._connection().sql(sql).to_arrow_table().combine_chunks())
 
     def batches(self, sql: str, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Table]:
         """Stream a result in batches of bounded size. Other statements may run meanwhile."""
@@ -137,7 +149,7 @@ class Workspace:
         with storage_errors(), self._cursor() as connection:
             for batch in connection.sql(sql).to_arrow_reader(rows):
                 if batch.num_rows:
-                    yield pa.Table.from_batches([batch])
+                    yield from self.large_cells.in_pieces(pa.Table.from_batches([batch]), _BATCH_BYTES)
 
     @contextmanager
     def reading(self, sql: str) -> Iterator[pa.RecordBatchReader]:
@@ -187,6 +199,9 @@ class Workspace:
 
     def using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
         """Run a statement that reads the rows as `batch`."""
+        if not self._keeps_cells_whole:
+            with storage_errors():
+                batch = self.large_cells.set_aside(batch)
         if batch.num_rows:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         self._reuse_budget -= batch.get_total_buffer_size()

@@ -16,7 +16,7 @@ from inlade.changes.soft_delete import (
 from inlade.loading.state_versions import StateStore, VersionName, feed_of
 from inlade.mapping.binding import Binding, PruneRecord
 from inlade.mapping.partial_keys import PRUNED, identity_sql
-from inlade.mapping.snapshots import Snapshots, parquet_sql
+from inlade.mapping.snapshots import Snapshots, load_parquet
 from inlade.mapping.workspace import Workspace
 
 _FEW_CHANGES = 1000
@@ -122,7 +122,8 @@ def _open(workspace: Workspace, store: StateStore, record: PrunedRecord, name: s
         version = part.find(store.lake) if part else None
         if part and not version:
             return False
-        parts.append(f"from {parquet_sql(store.lake.rows_of(version).path)}" if version else _NO_CHANGES)
+        path = store.lake.rows_of(version).path if version else None
+        parts.append(f"from {load_parquet(workspace, path)}" if path else _NO_CHANGES)
     workspace.view(f"{name}_changes", f"select id, is_pruned from ({parts[1]})")
     workspace.view(name, _with_changes(parts[0], f"{name}_changes"))
     return True

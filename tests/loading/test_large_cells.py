@@ -1,0 +1,110 @@
+"""Cells of many kilobytes, for which the workspace holds stand-ins."""
+
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+from support.databases import beyond_mysql
+from support.loads import counts, lines, rejects
+from support.projects import Workshop
+
+import inlade
+from inlade.mapping.large_cells import LARGE_BYTES
+from inlade.mapping.workspace import Workspace
+
+PAGES = "select code, body from page order by code"
+
+
+def large(ending, fill="é"):
+    """These differ only in their last characters."""
+    return fill * (LARGE_BYTES + 1) + ending
+
+
+def feed(rows):
+    return lines("code,body", (f"{code},{body or ''}" for code, body in rows))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    with closing(Workspace(tmp_path / "work", 256 << 20)) as opened:
+        yield opened
+
+
+def test_sql_sees_short_stand_ins_and_every_result_has_the_cells(workspace):
+    cells = [large("a"), None, "x" * LARGE_BYTES, large("b"), large("a"), "", large("", "\U0001f600")]
+    workspace.load("cells", [pa.table({"n": range(7), "cell": cells}).slice(0, 3)])
+    workspace.append("cells", pa.record_batch({"n": range(7), "cell": cells}).slice(3))
+    query = "select cell, [cell] as listed from cells order by n"
+    expected = {"cell": cells, "listed": [[cell] for cell in cells]}
+    assert workspace.run("select count(distinct cell), max(strlen(cell)) from cells") == [(5, LARGE_BYTES)]
+    assert [cell for cell, _ in workspace.run(query)] == cells
+    assert workspace.arrow(query).to_pydict() == expected
+    assert pa.concat_tables(workspace.batches(query)).to_pydict() == expected
+
+
+def test_batches_are_cut_by_the_size_of_the_cells(workspace):
+    cells = [letter * (megabytes << 20) for letter, megabytes in zip("abcde", (3, 0, 3, 9, 1), strict=True)]
+    workspace.load("cells", [pa.table({"n": range(5), "cell": cells})])
+    batches = list(workspace.batches("select cell from cells order by n"))
+    assert [batch["cell"].to_pylist() for batch in batches] == [cells[:3], cells[3:4], cells[4:]]
+
+
+def test_large_cells_are_compared_merged_written_and_undone(db, load):
+    db.execute("create table page (code varchar(9) primary key, body text)")
+    first = [("a", large("1")), ("b", large("1")), ("c", large("1")), ("d", "short"), ("e", large("1"))]
+    second = [("a", large("1")), ("b", large("2")), ("c", None), ("d", large("1")), ("f", large("3"))]
+    assert counts(load("page", feed(first))) == {"inserted": 5}
+    again = feed([("b", large("0")), *second])
+    expected = {"inserted": 1, "updated": 3, "unchanged": 1, "superseded": 1, "pruned": 1}
+    assert counts(load("page", again, prune=True, dry_run=True)) == expected
+    assert counts(load("page", again, prune=True)) == expected
+    assert db.rows(PAGES) == second
+    db.execute(f"update page set body = '{large('4')}' where code = 'f'")
+    undone = inlade.undo(load.last.run, into=db.url)
+    assert counts(*undone.imports) == {"inserted": 1, "updated": 3, "rejected": 1}
+    assert db.rows(PAGES) == [*first, ("f", large("4"))]
+
+
+@beyond_mysql
+def test_a_check_sees_the_whole_cell(db, load):
+    db.execute("create table page (code text primary key, body text check (body not like '%bad'))")
+    result = load("page", feed([("a", large("good")), ("b", large("bad"))]), dry_run=True)
+    assert counts(result) == {"inserted": 1, "rejected": 1}
+    [(line, _, reason)] = rejects(result)
+    assert line == 3
+    assert reason.endswith(f": {'é' * 200}...")
+
+
+def test_a_dry_run_finds_a_large_code_that_an_earlier_import_would_write(lite, load_lite):
+    lite.execute("""
+        create table page (id integer primary key, body text unique);
+        create table link (code text primary key, page_id integer references page)
+    """)
+    links = lines("code,page", [f"a,{large('1')}", f"b,{large('2')}"])
+    results = load_lite.several({"page": lines("body", [large("1")]), "link": links}, dry_run=True)
+    assert counts(results["link"]) == {"inserted": 1, "rejected": 1}
+
+
+def test_large_keys_match_as_their_collation_says(lite, load_lite):
+    lite.execute("create table page (code text collate nocase primary key, body text)")
+    load_lite("page", feed([(large("a", "x"), "old")]))
+    result = load_lite("page", feed([(large("A", "X"), "new"), (large("b", "x"), "other")]))
+    assert counts(result) == {"updated": 1, "inserted": 1}
+    assert lite.rows(PAGES) == [(large("a", "x"), "new"), (large("b", "x"), "other")]
+
+
+def test_large_keys_match_as_the_server_says(pg, load_pg):
+    pg.execute("create table page (code text, body text); create unique index on page (lower(code))")
+    load_pg("page", feed([(large("a", "x"), "old")]))
+    assert counts(load_pg("page", feed([(large("A", "X"), "new")]))) == {"updated": 1}
+
+
+def test_a_query_over_feeds_reads_the_cells_themselves(lite, write):
+    lite.execute("create table page (code text primary key, body text)")
+    shop = Workshop(lite, write)
+    write("f.csv", feed([("a", large("end"))]))
+    shop.define(
+        'it: {from: {query: "select code, body[-3:] as body from f", feeds: {f: f.csv}}, into: db.page}'
+    )
+    shop.project.run("it").raise_for_status()
+    assert lite.rows(PAGES) == [("a", "end")]
