@@ -152,8 +152,9 @@ def test_rows_that_moved_and_lost_races_are_compared_again(pg, load_pg):
 
 
 @pytest.mark.parametrize("db", ["postgresql", "mysql"], indirect=True)
-def test_writers_do_not_wait_for_each_other_over_rows_that_moved(db, load):
+def test_writers_do_not_wait_for_each_other_over_rows_that_moved(db, load, monkeypatch):
     """A writer that has waited for a row keeps its lock, though it does not write it."""
+    monkeypatch.setattr("inlade.targets.row_locks.FIRST_PATIENCE", 20)  # so that neither gives way
     db.execute(ITEM)
     load("item", lines("sku,qty", [f"S{n},0" for n in range(400)]))
     waits = {

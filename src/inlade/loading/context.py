@@ -18,6 +18,7 @@ from inlade.model.results import Progress
 from inlade.model.tables import TableName
 from inlade.targets.connect import connect
 from inlade.targets.protocol import Target
+from inlade.targets.row_locks import RowLocks, row_locks_of
 
 if TYPE_CHECKING:
     from inlade.loading.preview_check import PreviewCheck
@@ -114,6 +115,11 @@ class Database:
                 self.connection.url, self.connection.lock_timeout, self.connection.session_name
             )
         return self._target
+
+    @property
+    def row_locks(self) -> RowLocks | None:
+        """Those of the open connection, if its database locks rows."""
+        return row_locks_of(self._target)
 
     def ledger(self) -> TableName | None:
         """Return the table for commit markers, creating it if need be. Call this outside a transaction."""

@@ -1,4 +1,4 @@
-"""Does a piece of work in a transaction, and again after a transient error."""
+"""Does a piece of work in a transaction, and again after a transient error or after giving way."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -9,6 +9,8 @@ from inlade.loading.parts import Parts
 from inlade.loading.transaction import Transaction
 from inlade.model.retry import retry
 from inlade.runs.recorder import uninterrupted
+from inlade.targets.protocol import GiveWayError
+from inlade.targets.row_locks import BlockedError
 
 _PAUSES = (0.2, 1.0)  # seconds before the second and the third attempt
 
@@ -24,17 +26,29 @@ def in_transaction(
     """A `TransientError` leaves nothing committed but `parts`, so trying again repeats nothing."""
 
     def attempt() -> None:
+        with closing(Transaction(run, database, name, parts)) as transaction:
+            work(transaction)
+            with uninterrupted():
+                transaction.commit()
+                on_commit()
+
+    def giving_way() -> None:
         try:
-            with closing(Transaction(run, database, name, parts)) as transaction:
-                work(transaction)
-                with uninterrupted():
-                    transaction.commit()
-                    on_commit()
+            while True:
+                try:
+                    return attempt()
+                except GiveWayError as error:
+                    if not database.row_locks:
+                        raise
+                    database.row_locks.give_way(error)
         except TransientError:
             database.close()
             raise
+        finally:
+            if database.row_locks:
+                database.row_locks.forget()
 
-    retry(attempt, TransientError, _pauses(parts))
+    retry(giving_way, TransientError, _pauses(parts), when=lambda error: not isinstance(error, BlockedError))
 
 
 def _pauses(parts: Parts | None) -> Iterator[float]:

@@ -39,11 +39,18 @@ class RowRefusedError(TargetError):
         self.collision = collision  # with another row's unique value, which may be a lost race
 
 
-def lock_timeout_error(address: str) -> TransientError:
-    return TransientError(
-        f"Another session of {address} held a lock for too long. "
-        + advice("Try again later, or raise {lock_timeout}.")
+class GiveWayError(TransientError):
+    """A lock did not come at once to a transaction that holds others. It is to roll back, and try again."""
+
+
+def lock_timeout_message(address: str, holder: str = "another session", lock: str = "a lock") -> str:
+    return f"{holder[0].upper()}{holder[1:]} of {address} held {lock} for too long. " + advice(
+        "Try again later, or raise {lock_timeout}."
     )
+
+
+def lock_timeout_error(address: str, gives_way: bool = False) -> TransientError:
+    return (GiveWayError if gives_way else TransientError)(lock_timeout_message(address))
 
 
 @dataclass(frozen=True)

@@ -174,11 +174,16 @@ class Flush:
                 record.values = values
 
     def _delete(self, lot: _Lot) -> None:
-        rows, records, old = lot.rows, lot.records, {}
+        rows, records = lot.rows, lot.records
         if self._is_dry:
             names = [column.name for column in rows.columns]
             stored = text_table(names, (record.stored or () for record in records))
             old = {column.name: stored[column.name] for column in rows.table.stored_columns}
+        else:  # the key, in whose order the rows are locked
+            old = {
+                name: arrays.strings((record.stored or ())[rows.place(name)] for record in records)
+                for name in rows.table.primary_key
+            }
         batch = Batch(
             table=rows.table,
             action=Action.DELETE,

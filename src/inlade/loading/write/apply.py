@@ -18,6 +18,7 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
 from inlade.loading.write.in_parts import PartChecks, pieces, without
 from inlade.loading.write.key_order import key_order
+from inlade.loading.write.locking import noting_needs
 from inlade.loading.write.pending_ids import PendingIds
 from inlade.loading.write.refused_rows import write_or_halve
 from inlade.loading.write.send_batch import Batch, Values, Writer, Written, repeated, writer_for
@@ -95,7 +96,10 @@ def apply(
     size = _chunk_rows(sum(counts.values()), options.writers)
     # A dry run locks nothing, and shows its changes in the feed's order.
     by_key = ROW if transaction.run.dry_run else key_order(workspace, transaction.target, changes)
-    with closing(one_ahead(chunks(workspace, changes, counts, options.order, size, by_key))) as queue:
+    with (
+        noting_needs(workspace, transaction, changes),
+        closing(one_ahead(chunks(workspace, changes, counts, options.order, size, by_key))) as queue,
+    ):
         if transaction.can_commit_part:
             applier.work_in_parts(transaction, queue)
         elif options.writers == 1:
@@ -298,6 +302,7 @@ class _Applier:
             new=values,
             read_back=read_back,
             watches=self._options.watches,
+            of_pass=None if CYCLE in present else (self, action),  # waves and cycles have their own order
         )
 
     def _record(self, chunk: pa.Table, results: list[Written], recorder: ChangeSetWriter) -> None:

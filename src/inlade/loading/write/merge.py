@@ -211,7 +211,7 @@ class Merger:
         return not obstacle
 
     def _obstacle_to_writers(self, plan: Plan, order: WriteOrder | None) -> str | None:
-        binding, table = self._binding, self._binding.table
+        binding, table, locks = self._binding, self._binding.table, self._transaction.database.row_locks
         obstacles = {
             "the database takes one writer at a time": not self._transaction.target.concurrent_writers,
             "`history` keeps other writers off the table": binding.period is not None,
@@ -221,6 +221,7 @@ class Merger:
             "some rows must be written before others": order is not None,
             "the rows to delete are locked": binding.definition.mode is Mode.DELETE and could_cascade(table),
             "the rows whose referenced columns change are locked": plan.reach.has_locked_rows,
+            "another session was holding some of the rows": bool(locks and locks.has_given_way),
             "the transaction holds other changes": self._transaction.has_written
             or self._transaction.has_altered,
         }

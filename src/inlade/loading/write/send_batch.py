@@ -1,8 +1,9 @@
 """Sends a batch of changes to a table, or pretends to in a dry run. Feeds and ImpEx both write this way."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
+from functools import partial
 from typing import Protocol
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from inlade.changes.cascades import Cascade, CascadeMeter, WatchedCascade
 from inlade.changes.change_set import ChangeSetWriter, Part
 from inlade.changes.pending import Action
 from inlade.loading.transaction import Transaction
+from inlade.loading.write.locking import lock_parents, mode_of_update
 from inlade.mapping.constants import default_of
 from inlade.model import arrays
 from inlade.model.feeds import LINE, ROW
@@ -20,6 +22,7 @@ from inlade.model.frozen import frozen
 from inlade.model.tables import Column, Table
 from inlade.model.values import KEEP, PENDING
 from inlade.targets.protocol import HANDLE, POSITION, ChecksInBulk, Target
+from inlade.targets.row_locks import LockMode, row_locks_of
 
 Values = dict[str, pa.Array | pa.ChunkedArray]
 
@@ -36,6 +39,8 @@ class Batch:
     new: Values = field(default_factory=dict)  # KEEP leaves a stored value, or takes the default
     read_back: Sequence[str] = ()  # columns that an update records as stored, even if it does not set them
     watches: Sequence[WatchedCascade] = ()
+    # Equal for batches whose rows are in key order, each after those of the one before. Otherwise None.
+    of_pass: Hashable = None
 
 
 @frozen
@@ -83,6 +88,7 @@ def repeated(text: str | None, count: int) -> pa.Array:
 class _TargetWriter:
     def __init__(self, target: Target, bulk_fk_check: bool | None) -> None:
         self._target = target
+        self._locks = row_locks_of(target)
         self._in_bulk = target if bulk_fk_check is not False and isinstance(target, ChecksInBulk) else None
         self._is_asked = bool(bulk_fk_check)
 
@@ -94,11 +100,15 @@ class _TargetWriter:
 
     def write(self, batch: Batch) -> Written:
         table, action = batch.table, batch.action
+        if self._locks:
+            lock_parents(self._locks, table, batch.old, batch.new)
         if action is Action.INSERT:
+            if self._locks:
+                self._locks.note_write()
             stored = self._insert(table, pa.table(batch.new))
             return Written(table, action, batch.origins, {}, _whole_rows(table, stored))
         meter = CascadeMeter(self._target, table, batch.watches)
-        stored = self._update(batch) if action is Action.UPDATE else self._target.delete(table, batch.handles)
+        stored = self._change(batch)
         cascade = meter.cascade(len(stored))
         origins, old = batch.origins, batch.old
         if not stored[POSITION].equals(pa.chunked_array([pa.arange(0, len(origins))])):
@@ -117,8 +127,31 @@ class _TargetWriter:
             return self._in_bulk.insert_checked_in_bulk(table, rows, self._is_asked)
         return self._target.insert(table, rows)
 
-    def _update(self, batch: Batch) -> pa.Table:
+    def _change(self, batch: Batch) -> pa.Table:
+        """Update or delete the rows, and lock them in key order."""
+        table, locks, is_update = batch.table, self._locks, batch.action is Action.UPDATE
         values = {name: cells for name, cells in batch.new.items() if not _is_all_kept(cells)}
+        write = (
+            partial(self._update, batch, values)
+            if is_update
+            else partial(self._target.delete, table, batch.handles)
+        )
+        if locks is None:
+            return write()
+        if not table.lock_key or not set(table.lock_key) <= set(batch.old):
+            locks.note_write()
+            return write()
+        keys = pa.table({name: batch.old[name] for name in table.lock_key})
+        mode = mode_of_update(table, values) if is_update else LockMode.EXCLUSIVE
+        if batch.of_pass is None:
+            locks.lock(table, keys, mode)
+            return write()
+        # The meter of cascades would also count a write that was rolled back.
+        return locks.write(
+            table, keys, mode, batch.of_pass, write, may_repeat=is_update and not batch.watches
+        )
+
+    def _update(self, batch: Batch, values: Values) -> pa.Table:
         # A column that is named and kept comes back as stored.
         kept = {name: repeated(KEEP, len(batch.origins)) for name in batch.read_back if name not in values}
         return self._target.update(batch.table, pa.table({HANDLE: batch.handles} | values | kept))

@@ -46,19 +46,22 @@ class Session:
     def __init__(self, url: str, lock_timeout: float = 60, name: str | None = None) -> None:
         self.address, self._url, self._name = public_address(url), url, name
         self._locks: list[str] = []
+        self._lock_seconds = _whole_seconds(lock_timeout)
+        self._row_wait_limit: int | None = None
+        self.awaited_lock: str | None = None
         flags = CLIENT.FOUND_ROWS | CLIENT.MULTI_STATEMENTS
         try:
             self._connection = pymysql.connect(**connect_arguments(url), autocommit=True, client_flag=flags)
         except (pymysql.Error, RuntimeError) as error:
             raise translate_error(error, self.address) from None
         try:
-            self._set_up(max(1, min(round(lock_timeout), 10**7)))
+            self._set_up(self._lock_seconds)
         except BaseException:
             self.close()
             raise
 
     def _set_up(self, seconds: int) -> None:
-        [(version, self.database, self.most_bytes, self._id)] = self.run(
+        [(version, self.database, self.most_bytes, self.id)] = self.run(
             "select version(), database(), @@max_allowed_packet, connection_id()"
         )
         self.is_mariadb = "mariadb" in version.lower()
@@ -115,9 +118,20 @@ class Session:
     def take_lock(self, name: str, seconds: float) -> None:
         if name in self._locks:
             return
-        if not self.value("select get_lock(%s, %s)", [name, min(seconds, 10**7)]):
-            raise lock_timeout_error(self.address)
+        self.awaited_lock = name
+        try:
+            if not self.value("select get_lock(%s, %s)", [name, min(seconds, 10**7)]):
+                raise lock_timeout_error(self.address)
+        finally:
+            self.awaited_lock = None
         self._locks.append(name)
+
+    def limit_row_waits(self, seconds: float | None) -> None:
+        """Make a longer wait for a row raise `GiveWayError`. None restores the lock time-out."""
+        limit = None if seconds is None else _whole_seconds(seconds)
+        if limit != self._row_wait_limit:
+            self.run(f"set innodb_lock_wait_timeout = {limit or self._lock_seconds}")
+            self._row_wait_limit = limit
 
     def release_locks(self) -> None:
         while self._locks:
@@ -159,7 +173,7 @@ class Session:
 
     def interrupt(self) -> None:
         with suppress(TargetError), closing(self.another()) as other:
-            other.run(f"kill query {self._id}")
+            other.run(f"kill query {self.id}")
 
     def another(self) -> "Session":
         return Session(self._url, name=self._name)
@@ -181,6 +195,8 @@ class Session:
             state = getattr(error, "sqlstate", None) or ""
             if writes and (code in _ROW_ERRORS or state.startswith(_ROW_STATES)):
                 raise _refusal(code, message) from error
+            if code in (_LOCK_TIMEOUT, _DEADLOCK) and self._row_wait_limit:
+                raise lock_timeout_error(self.address, gives_way=True) from error
             if code in _LOST:
                 self.close()
             raise translate_error(error, self.address) from error
@@ -218,6 +234,10 @@ def end_sessions(url: str, names: Sequence[str]) -> None:
             if holder := session.value("select nullif(is_used_lock(%s), connection_id())", [name]):
                 with suppress(DatabaseError):  # it has just ended
                     session.run(f"kill {holder:d}")
+
+
+def _whole_seconds(seconds: float) -> int:
+    return max(1, min(round(seconds), 10**7))
 
 
 def _session_names(job: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,13 +14,14 @@ from inlade.messages import advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 from inlade.targets import ddl
 from inlade.targets.ledger import COLUMNS, NEWEST_FORMAT, LedgerMethods
-from inlade.targets.mysql import reader, referrers, writer
+from inlade.targets.mysql import locks, reader, referrers, writer
 from inlade.targets.mysql.catalog import NEW_TYPES, Relation, column_type, qualified, quoted, read_relation
 from inlade.targets.mysql.session import FORBIDDEN, DatabaseError, Session, lock_name
 from inlade.targets.mysql.temporary_table import STAGE, stage
 from inlade.targets.mysql.wire import as_text_form, packed_sql, text_sql, unpack
 from inlade.targets.mysql.writer import RowChanger
 from inlade.targets.protocol import IMPORT_LOCK_WAITS, POSITION, HiddenReferrer, Location, Marker
+from inlade.targets.row_locks import LockMode, RowLocks
 
 _OF_TABLE = "where table_schema = %s and table_name = %s"
 _NO_TABLE = 1146
@@ -58,6 +60,9 @@ class MysqlTarget(LedgerMethods):
         self._relations: dict[TableName, Relation] = {}
         self._savepoints = 0
         self.address = self._session.address
+        locker = locks.MysqlLocker(self._session, self._relation_named)
+        observer = partial(locks.observer, self._session)
+        self.row_locks = RowLocks(self, locker, observer, lock_timeout, least_patience=1)
         self._reset()
 
     @property
@@ -117,6 +122,7 @@ class MysqlTarget(LedgerMethods):
     def commit_part(self) -> None:
         self._undo_ddl = []  # if the answer is lost, the rows may be there
         self._session.run("commit")
+        self.row_locks.forget()
 
     def begin_part(self) -> None:
         self._has_written, self._locked = False, []
@@ -152,12 +158,15 @@ class MysqlTarget(LedgerMethods):
         self._session.interrupt()
 
     def close(self) -> None:
+        self.row_locks.forget()
         self._session.close()
 
     def lock(self, table: Table, block_writers: bool) -> None:
         relation = self._writable(table)
         name = lock_name(*self._session.place(table.name))
-        self._session.take_lock(name, self._lock_timeout * IMPORT_LOCK_WAITS)
+        self._session.limit_row_waits(None)
+        with self.row_locks.long_wait():
+            self._session.take_lock(name, self._lock_timeout * IMPORT_LOCK_WAITS)
         self._locked.append(relation)
         self._hold_definition(relation)
         if not block_writers:
@@ -171,7 +180,12 @@ class MysqlTarget(LedgerMethods):
                 )
             self._blocks_writers = True
             self._start()
-        self._session.run(f"select count(*) from {relation.sql} use index () for update")
+        with self.row_locks.table_lock(table, covers_rows=True):
+            self.limit_waits(self.row_locks.patience)
+            self._session.run(f"select count(*) from {relation.sql} use index () for update")
+
+    def limit_waits(self, seconds: float) -> None:
+        self._session.limit_row_waits(seconds)
 
     def estimate_rows(self, table: Table) -> int:
         query = f"select table_rows from information_schema.tables {_OF_TABLE}"
@@ -184,6 +198,9 @@ class MysqlTarget(LedgerMethods):
     def fetch(
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:
+        if lock:
+            self.row_locks.lock(table, among, LockMode.EXCLUSIVE)
+            self.limit_waits(self.row_locks.patience)
         # Under REPEATABLE READ, only a locking read sees what others have committed meanwhile.
         locking = "for update" if lock else "lock in share mode" if self._blocks_writers else ""
         return reader.fetch(self._session, self._relation(table), columns, among, locking)
@@ -273,7 +290,10 @@ class MysqlTarget(LedgerMethods):
 
     def execute(self, script: str) -> object:
         self._has_written = True
-        return self._session.script(script)
+        self.row_locks.note_write()
+        self._session.limit_row_waits(None)
+        with self.row_locks.long_wait():
+            return self._session.script(script)
 
     def analyze(self, name: TableName, most_rows: int) -> None:
         """InnoDB renews its statistics by itself, and ANALYZE would commit."""
@@ -317,6 +337,7 @@ class MysqlTarget(LedgerMethods):
         level = "repeatable read" if self._blocks_writers else "read committed"
         self._session.run(f"set transaction isolation level {level}")
         self._session.run("start transaction")
+        self.row_locks.begin()
         for relation in self._locked:
             self._hold_definition(relation)
 
@@ -328,15 +349,21 @@ class MysqlTarget(LedgerMethods):
         self._reset()
         with suppress(TargetError):
             self._session.release_locks()
+            self._session.limit_row_waits(None)
 
     def _reset(self) -> None:
         self._has_written = self._blocks_writers = False
         self._ids_above, self._undo_ddl, self._locked = {}, [], []
 
     def _relation(self, table: Table) -> Relation:
-        if table.name not in self._relations and self.describe(table.name) is None:
+        if (relation := self._relation_named(table.name)) is None:
             raise UsageError(f"The table {table.name} is no longer in {self.address}.")
-        return self._relations[table.name]
+        return relation
+
+    def _relation_named(self, name: TableName) -> Relation | None:
+        if name not in self._relations:
+            self.describe(name)
+        return self._relations.get(name)
 
     def _writable(self, table: Table) -> Relation:
         if (relation := self._relation(table)).engine != "InnoDB":
@@ -348,6 +375,7 @@ class MysqlTarget(LedgerMethods):
 
     def _written(self, table: Table) -> Relation:
         self._has_written = True
+        self.limit_waits(self.row_locks.patience)
         return self._writable(table)
 
 

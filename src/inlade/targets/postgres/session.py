@@ -69,6 +69,7 @@ class Session:
     def __init__(self, url: str, connect_timeout: int | None = None, name: str | None = None) -> None:
         settings = _parse(url)
         self.address = _address(settings)
+        self.gives_way = False  # set while waits for locks are kept short
         if has_mask(settings.get("options", "")):
             raise TargetError(f"Cannot connect to {self.address}: a value in its options is masked.")
         defaults = dict(_CONNECTION_DEFAULTS)
@@ -225,8 +226,8 @@ class Session:
     def _translate(self, error: psycopg.Error, writes: bool) -> TargetError:
         state = error.sqlstate or ""
         message = error.diag.message_primary or " ".join(str(error).split())
-        if state == "55P03":
-            return lock_timeout_error(self.address)
+        if state == "55P03" or (state == "40P01" and self.gives_way):
+            return lock_timeout_error(self.address, self.gives_way)
         if state.startswith(_TRANSIENT_STATES) or self._connection.broken:
             lost = "The connection was lost" if self._connection.broken else "The transaction was ended"
             return TransientError(f"{lost} at {self.address}: {message}")

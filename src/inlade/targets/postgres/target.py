@@ -1,31 +1,30 @@
 """Implements the `Target` protocol for PostgreSQL: transactions, locks, sequences and the ledger."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from string import digits
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.errors import TargetError, UsageError
-from inlade.messages import PASS, advice, map_option
+from inlade.messages import advice, map_option
 from inlade.model.tables import Check, Column, ColumnType, Folding, Kind, Table, TableName
 from inlade.targets import ddl
-from inlade.targets.ledger import NEWEST_FORMAT, LedgerMethods, refuse_newer
-from inlade.targets.postgres import bulk_fk_check, catalog, reader, writer
+from inlade.targets.postgres import bulk_fk_check, catalog, locks, reader, writer
 from inlade.targets.postgres.catalog import Relation, qualified
+from inlade.targets.postgres.ledger import LOCK_SPACE, PostgresLedger
 from inlade.targets.postgres.reader import Repertoire
 from inlade.targets.postgres.session import DatabaseError, Session
 from inlade.targets.postgres.turns import LAYOUT, Turns
 from inlade.targets.postgres.types import TypeCatalog
 from inlade.targets.postgres.wire import quoted
-from inlade.targets.protocol import IMPORT_LOCK_WAITS, Location, Marker, RowRefusedError
+from inlade.targets.protocol import IMPORT_LOCK_WAITS, Location, RowRefusedError
+from inlade.targets.row_locks import LockMode, RowLocks
 
-_LOCK_SPACE = 0x494E4C44  # "INLD": keeps our advisory locks apart from the application's
 _FEW_IDS = 1000
+_BRIEF_WAIT = 0.05  # seconds
 _LONGEST_NAME = 63  # bytes
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
 
@@ -48,26 +47,14 @@ _BEGIN = """
     set local work_mem = '64MB';
     set constraints all immediate;
     select array[current_setting('transaction_read_only'),
-                 current_setting('idle_in_transaction_session_timeout')]
-"""
-
-_LEDGER = """
-    create table if not exists {} (
-        run text not null,
-        import_name text not null,
-        part integer not null,
-        committed_at timestamptz not null default now(),
-        watermark text,
-        format integer not null default 1,
-        primary key (run, import_name, part)
-    )
+                 current_setting('idle_in_transaction_session_timeout'),
+                 current_setting('deadlock_timeout'), pg_backend_pid()::text]
 """
 
 
-class PostgresTarget(LedgerMethods):
+class PostgresTarget(PostgresLedger):
     concurrent_writers = True
     savepoints_free_rows = True
-    _now_sql = "now()"
 
     def __init__(self, url: str, lock_timeout: float, session_name: str | None = None) -> None:
         self._session = Session(url, name=session_name)
@@ -78,8 +65,12 @@ class PostgresTarget(LedgerMethods):
         self._lock_milliseconds = min(max(1, int(lock_timeout * 1000)), 2**31 // IMPORT_LOCK_WAITS)
         self._idle_limit = _IDLE_LIMIT_WITH_ROW_LOCKS
         self._locks_rows = False
+        self._wait_limit: float | None = None
+        self._deadlock_seconds, self._pid = 1.0, 0
         self._repertoire = Repertoire(self._session, self.savepoint)
         self.address = self._session.address
+        locker = locks.PostgresLocker(self._session, self._relation_named, self.savepoint)
+        self.row_locks = RowLocks(self, locker, partial(locks.observer, url, lambda: self._pid), lock_timeout)
 
     @property
     def is_lost(self) -> bool:
@@ -124,7 +115,9 @@ class PostgresTarget(LedgerMethods):
             _BEGIN.format(access=access, lock_milliseconds=self._lock_milliseconds)
         )
         assert isinstance(settings, list)
-        read_only, idle_limit = settings
+        read_only, idle_limit, deadlock_timeout, pid = settings
+        self._deadlock_seconds, self._pid = _milliseconds(deadlock_timeout) / 1000, int(pid)
+        self.row_locks.begin()
         if writing and read_only == "on":
             self.rollback()
             raise TargetError(
@@ -145,7 +138,9 @@ class PostgresTarget(LedgerMethods):
     def commit_part(self) -> None:
         if self._turns:
             self._turns.confirm()
+        self._note_wait_limit(None)
         self._session.commit()
+        self.row_locks.forget()
 
     def begin_part(self) -> None:
         self.begin(writing=True)
@@ -154,19 +149,22 @@ class PostgresTarget(LedgerMethods):
         return self._session.value(LAYOUT, [self._relation(table).oid])
 
     def rollback(self) -> None:
+        self._note_wait_limit(None)
         self._session.rollback()
         self._end_turns()
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        locked_rows = self._locks_rows
+        locked_rows, wait_limit = self._locks_rows, self._wait_limit
         self._session.script("savepoint inlade")
         try:
-            yield
+            with self.row_locks.freed_on_error():
+                yield
         except Exception:
             with suppress(TargetError):
                 self._session.script("rollback to inlade; release inlade")
             self._locks_rows = locked_rows  # the rollback also undoes a time-out set since
+            self._note_wait_limit(wait_limit)
             raise
         self._session.script("release inlade")
 
@@ -174,23 +172,41 @@ class PostgresTarget(LedgerMethods):
         self._session.interrupt()
 
     def close(self) -> None:
+        self.row_locks.forget()
         self._session.close()
         self._end_turns()
 
     def lock(self, table: Table, block_writers: bool) -> None:
-        relation = self._relation(table)
-        # The weaker mode still keeps out changes of the table's definition, and rewrites that move rows.
-        mode = "share row exclusive" if block_writers else "row exclusive"
+        relation, row_locks = self._relation(table), self.row_locks
+        timeout = f"set local lock_timeout = {self._lock_milliseconds};"
         turn = f"""
             set local lock_timeout = {self._lock_milliseconds * IMPORT_LOCK_WAITS};
-            select pg_advisory_xact_lock({_LOCK_SPACE}, {relation.oid}::oid::int);
-            set local lock_timeout = {self._lock_milliseconds};
+            select pg_advisory_xact_lock({LOCK_SPACE}, {relation.oid}::oid::int);
+            {timeout}
         """
         if self._turns:
             self._turns.take(relation.oid, turn)
-        self._session.script(f"{'' if self._turns else turn} lock table {relation.sql} in {mode} mode")
-        if block_writers:
-            self._expect_row_locks()
+        # This mode keeps out changes of the table's definition, and rewrites that move rows.
+        usual = "" if block_writers else f"lock table {relation.sql} in row exclusive mode"
+        self._note_wait_limit(None)
+        with row_locks.long_wait():
+            self._session.script(f"{timeout if self._turns else turn} {usual}")
+        if not block_writers:
+            return
+        # Under the weaker mode, a session may lock a row, and then wait for the table to write it.
+        mode = "exclusive" if row_locks.has_given_way else "share row exclusive"
+        with row_locks.table_lock(table, covers_rows=row_locks.has_given_way):
+            # Other writers queue behind this wait. Autovacuum yields once it has lasted `deadlock_timeout`.
+            seconds = min(self._deadlock_seconds + row_locks.patience, self._lock_milliseconds / 1000)
+            self.limit_waits(_BRIEF_WAIT if row_locks.holds_rows else seconds)
+            self._session.script(f"lock table {relation.sql} in {mode} mode")
+        self._expect_row_locks()
+
+    def limit_waits(self, seconds: float) -> None:
+        self._limit_idle_time()
+        if seconds != self._wait_limit:
+            self._session.script(f"set local lock_timeout = {min(max(1, int(seconds * 1000)), 2**31 - 1)}")
+            self._note_wait_limit(seconds)
 
     def estimate_rows(self, table: Table) -> int:
         [(_, _, rows, _)] = self._session.run(catalog.SIZES, [self._relation(table).oid])
@@ -204,6 +220,7 @@ class PostgresTarget(LedgerMethods):
         self, table: Table, columns: Sequence[str], among: pa.Table | None = None, lock: bool = False
     ) -> Iterator[pa.RecordBatch]:
         if lock:
+            self.row_locks.lock(table, among, LockMode.EXCLUSIVE)
             self._expect_row_locks()
         return reader.fetch(self._session, self._relation(table), columns, self._storable(among), lock)
 
@@ -327,10 +344,15 @@ class PostgresTarget(LedgerMethods):
         self._session.script(f"alter table {self._relation(table).sql} {additions}")
 
     def execute(self, script: str) -> object:
-        self._expect_row_locks()
-        # A user's statements get the constraints as they are declared, or later.
-        self._session.script("set constraints all deferred")
-        return self._session.script(script)
+        self._limit_idle_time()
+        self.row_locks.note_write()
+        self._note_wait_limit(None)
+        # A user's statements get the whole lock time-out, and the constraints as they are declared or later.
+        self._session.script(
+            f"set local lock_timeout = {self._lock_milliseconds}; set constraints all deferred"
+        )
+        with self.row_locks.long_wait():
+            return self._session.script(script)
 
     def defer_triggers(self, tables: Sequence[Table]) -> bool:
         oids = ",".join(str(self._relation(table).oid) for table in tables if table.has_triggers)
@@ -346,66 +368,6 @@ class PostgresTarget(LedgerMethods):
         query = "select from pg_class where oid = to_regclass($1) and reltuples <= $2::bigint"
         if self._session.value(f"select exists({query})", [qualified(name), most_rows]):
             self._session.script(f"analyze {qualified(name)}")
-
-    def prepare_ledger(self, ledger: TableName) -> bool:
-        name = qualified(ledger)
-        try:
-            if self._session.value("select to_regclass($1) is null", [name]):
-                # Two first loads at once would collide in the catalog.
-                self.begin(writing=True)
-                self._session.script(
-                    f"select pg_advisory_xact_lock({_LOCK_SPACE}, 0); {_LEDGER.format(name)}"
-                )
-                self.commit()
-            [(permitted,)] = self._session.run(
-                "select has_table_privilege($1::text, 'select') and has_table_privilege($1::text, 'insert')",
-                [name],
-            )
-        except DatabaseError as error:
-            self.rollback()
-            if error.state == "42501" or (error.state == "3F000" and ledger.schema is None):
-                return False
-            raise
-        if permitted:
-            self._require_visible_markers(ledger)
-            query = f"set local lock_timeout = {self._lock_milliseconds}; {NEWEST_FORMAT.format(name)}"
-            refuse_newer(ledger, self._session.script(query))  # a script is one transaction
-        return bool(permitted)
-
-    def _require_visible_markers(self, ledger: TableName) -> None:
-        """Raise if row security may hide a marker, which would be taken for an uncommitted transaction."""
-        [(oid,)] = self._session.run("select $1::text::regclass::oid", [qualified(ledger)])
-        if catalog.row_security(self._session, oid)[1]:
-            raise TargetError(
-                f"Row security may hide rows of the ledger {ledger} from this role, so it could not be told "
-                f"what has committed. Give the role a policy on {ledger} with USING (true), "
-                + advice("or {} {ledger:off}.", PASS)
-            )
-
-    def last_watermark(self, ledger: TableName, run: str, import_name: str) -> tuple[int, str] | None:
-        name = qualified(ledger)
-        if not self._session.value("select has_table_privilege(to_regclass($1), 'select')", [name]):
-            return None
-        return super().last_watermark(ledger, run, import_name)
-
-    def is_marked(self, ledger: TableName, marker: Marker) -> bool:
-        self._require_visible_markers(ledger)
-        return super().is_marked(ledger, marker)
-
-    def unmark(self, ledger: TableName, spent: Sequence[Marker]) -> None:
-        self._session.run(
-            f"""
-            delete from {qualified(ledger)} where (run, import_name, part) in (
-                select * from json_to_recordset($1::text::json) spent (run text, import_name text, part int)
-            )
-            """,
-            [json.dumps(list(map(vars, spent)))],
-        )
-
-    def _run_on_ledger(self, ledger: TableName, sql: str, *parameters: object) -> list[Any]:
-        for number in range(1, len(parameters) + 1):
-            sql = sql.replace("?", f"${number}", 1)
-        return self._session.run(sql.format(qualified(ledger)), parameters)
 
     @contextmanager
     def _in_transaction(self) -> Iterator[None]:
@@ -431,14 +393,23 @@ class PostgresTarget(LedgerMethods):
             turns.end()
 
     def _expect_row_locks(self) -> None:
+        self.limit_waits(self.row_locks.patience)
+
+    def _note_wait_limit(self, seconds: float | None) -> None:
+        self._wait_limit, self._session.gives_way = seconds, seconds is not None
+
+    def _limit_idle_time(self) -> None:
         if not self._locks_rows:
             self._session.limit_idle_time(self._idle_limit)
             self._locks_rows = True
 
     def _relation(self, table: Table) -> Relation:
-        if table.name not in self._relations and self.describe(table.name) is None:
-            raise UsageError(f"The table {table.name} is no longer in {self.address}.")
-        return self._relations[table.name]
+        return self._relation_named(table.name)
+
+    def _relation_named(self, name: TableName) -> Relation:
+        if name not in self._relations and self.describe(name) is None:
+            raise UsageError(f"The table {name} is no longer in {self.address}.")
+        return self._relations[name]
 
 
 def _milliseconds(setting: str) -> int:

@@ -101,7 +101,9 @@ class Handles:
         fixed = pa.Array.from_buffers(pa.binary(width), len(packed) // width, [None, pa.py_buffer(packed)])
         return fixed.cast(pa.binary())
 
-    def match(self, handles: pa.Array | pa.ChunkedArray) -> tuple[str, str, list[object]]:
+    def match(
+        self, handles: pa.Array | pa.ChunkedArray, is_bounded: bool = True
+    ) -> tuple[str, str, list[object]]:
         """A select list for `given`, the condition that joins it with `stored`, and their parameters."""
         start = 4 if self.partitioned else 0
         handles = whole(handles)
@@ -116,11 +118,9 @@ class Handles:
             _XID_ARRAY.from_bytes_at(fixed, range(start + 6, start + 10)),
         ]
         select = "unnest($1) as place, unnest($2) as writer"
-        # The bounds keep the planner from reading the whole table for each batch.
-        condition = (
-            f"stored.ctid = given.place and stored.xmin = given.writer "
-            f"and stored.ctid between '{first}' and '{last}'"
-        )
+        condition = "stored.ctid = given.place and stored.xmin = given.writer"
+        if is_bounded:  # which keeps the planner from reading the whole table for each batch
+            condition += f" and stored.ctid between '{first}' and '{last}'"
         if self.partitioned:
             parameters.append(_OID_ARRAY.from_bytes_at(fixed, range(4)))
             select += ", unnest($3) as part"

@@ -69,6 +69,11 @@ def update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     )
 
 
+def updates_in_order(relation: Relation, count: int) -> bool:
+    """Whether `update` dictates its plan. It does not where triggers or policies would be planned alike."""
+    return relation.copyable and not relation.handles.partitioned and count >= _WORTH_PLANNER_HINTS
+
+
 def delete(session: Session, relation: Relation, handles: pa.Array) -> pa.Table:
     columns = relation.table.stored_columns
     selected, condition, parameters = relation.handles.match(handles)
@@ -185,7 +190,8 @@ def _by_watched_columns(rows: pa.Table, watched: Sequence[str]) -> Iterator[pa.T
 
 def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     columns = [relation.table.column(name) for name in rows.column_names if name not in (HANDLE, POSITION)]
-    handles, condition, parameters = relation.handles.match(rows[HANDLE])
+    hinted = updates_in_order(relation, len(rows))
+    handles, condition, parameters = relation.handles.match(rows[HANDLE], is_bounded=not hinted)
     selected = [f"generate_series(0, {len(rows) - 1}::bigint) as position", handles]
     changed = [column for column in columns if is_kept(rows[column.name]).true_count < len(rows)]
     assignments = [
@@ -199,8 +205,8 @@ def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
     known = [column for column in changed if _stores_as_sent(relation, column)]
     asked = [column for column in columns if column not in known]
     # The planner prices a fetch by place as a read from disk, and would rather hash the whole range.
-    hinted = relation.copyable and not relation.handles.partitioned and len(rows) >= _WORTH_PLANNER_HINTS
-    with _planning_without(session, ["hashjoin", "mergejoin"] if hinted else []):
+    # Without these methods, its only way is to fetch each row in turn.
+    with _planning_without(session, ["hashjoin", "mergejoin", "seqscan"] if hinted else []):
         statement = f"""
             update {relation.sql} as stored set {", ".join(assignments)}
             from (select {", ".join(selected)}) as given where {condition}
