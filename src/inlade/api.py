@@ -10,7 +10,7 @@ from typing import Literal, Self, Unpack, cast
 
 from inlade.errors import UsageError
 from inlade.model.guards import parse_guards
-from inlade.model.options import DEFAULT_MEMORY, LoadOptions
+from inlade.model.options import LoadOptions
 from inlade.model.results import OpenReject, Progress, RunResult, Verification
 from inlade.project.location import find_project
 
@@ -35,7 +35,7 @@ def undo(
     *,
     into: PathLike | None = None,
     dry_run: bool = False,
-    memory_limit: str = DEFAULT_MEMORY,
+    memory_limit: str | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> RunResult:
     """Take a run back. `into` is needed only for a password, which is never kept."""

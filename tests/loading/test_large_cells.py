@@ -11,6 +11,7 @@ from support.projects import Workshop
 import inlade
 from inlade.mapping.large_cells import LARGE_BYTES
 from inlade.mapping.workspace import Workspace
+from inlade.model.options import parse_size
 
 PAGES = "select code, body from page order by code"
 
@@ -50,7 +51,8 @@ def test_batches_are_cut_by_the_size_of_the_cells(workspace):
 
 
 def test_large_cells_are_compared_merged_written_and_undone(db, load):
-    db.execute("create table page (code varchar(9) primary key, body text)")
+    kind = "longtext" if db.url.startswith("mysql") else "text"
+    db.execute(f"create table page (code varchar(9) primary key, body {kind})")
     first = [("a", large("1")), ("b", large("1")), ("c", large("1")), ("d", "short"), ("e", large("1"))]
     second = [("a", large("1")), ("b", large("2")), ("c", None), ("d", large("1")), ("f", large("3"))]
     assert counts(load("page", feed(first))) == {"inserted": 5}
@@ -108,3 +110,24 @@ def test_a_query_over_feeds_reads_the_cells_themselves(lite, write):
     )
     shop.project.run("it").raise_for_status()
     assert lite.rows(PAGES) == [("a", "end")]
+
+
+def test_the_sample_of_a_large_change_shows_where_it_differs(lite, load_lite):
+    lite.execute("create table page (code text primary key, body text)")
+    old, new = ("x" * 200_000 + middle + "y" * 200_000 for middle in ("OLD", "NEW"))
+    [inserted] = load_lite("page", feed([("a", old)])).changes
+    assert inserted.after == {"code": "a", "body": "x" * 50_000 + "..."}
+    [updated] = load_lite("page", feed([("a", new)])).changes
+    assert updated.before["body"].replace("OLD", "NEW") == updated.after["body"] != updated.before["body"]
+    assert len(updated.after["body"]) == 50_006
+    assert lite.rows(PAGES) == [("a", new)]
+
+
+def test_an_undo_takes_the_memory_limit_of_its_run(lite, load_lite, monkeypatch):
+    lite.execute("create table page (code text primary key, body text)")
+    load_lite("page", feed([("a", "b")]), memory_limit="3GB")
+    limits, close = [], Workspace.close
+    monkeypatch.setattr(Workspace, "close", lambda self: (limits.append(self.memory_limit), close(self)))
+    for run, stated in enumerate([None, None, "2GB", None], 1):
+        inlade.undo(run, into=lite.url, memory_limit=stated).raise_for_status()
+    assert limits == list(map(parse_size, ["3GB", "3GB", "2GB", "2GB"]))

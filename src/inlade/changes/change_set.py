@@ -24,6 +24,7 @@ from inlade.changes.pending import Action
 from inlade.errors import DamagedFileError, StorageError
 from inlade.formats.atomic_files import atomic_write, sync
 from inlade.mapping.snapshots import DryRunWrite
+from inlade.model.frozen import frozen
 from inlade.model.results import Change
 from inlade.model.serialization import from_stored
 from inlade.model.tables import TableName
@@ -41,7 +42,7 @@ _GROUP_ROWS = 20_000
 _GROUP_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One file of a change set: the rows that share an action and a set of columns."""
 
@@ -60,7 +61,7 @@ class Part:
         return f"after_{self.columns.index(column_name)}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """Identifies the transaction that wrote a change set."""
 
@@ -79,7 +80,7 @@ class Origin:
         return replace(self.ledger, schema=self.ledger.schema or dict(self.schemas).get(self.ledger.name))
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """Which import wrote which table, and what an undo must know about how it wrote."""
 
@@ -96,12 +97,13 @@ class Subject:
     has_periods: bool = False  # its import keeps a history, so the last column of a key is a period's start
     prunes: bool = False  # its rows are not the feed's, but those that the feed lacks
     feed: str | None = None  # for an append in parts, a digest of the feed whose rows it numbers
+    memory_limit: int | None = None  # in bytes
 
     def cascading(self, cascaded: bool) -> "Subject":
         return replace(self, cascaded=cascaded)
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeSet:
     folder: Path
     origin: Origin
@@ -173,7 +175,8 @@ class ChangeSet:
 
     def batches(self, part: Part, rows: int = _GROUP_ROWS) -> Iterator[pa.RecordBatch]:
         with self.opened(part) as file:
-            yield from file.iter_batches(rows, use_threads=False)
+            for group in range(file.num_row_groups):  # whose size is bounded, unlike that of so many rows
+                yield from file.iter_batches(rows, [group], use_threads=False)
 
     def changes(self, part: Part, batch_rows: int = 1000) -> Iterator[Change]:
         for batch in self.batches(part, batch_rows):
@@ -203,7 +206,7 @@ class ChangeSet:
     @contextmanager
     def opened(self, part: Part) -> Iterator[pq.ParquetFile]:
         self.verify(part)
-        with _storing(self.folder), pq.ParquetFile(self.folder / part.file) as file:
+        with _storing(self.folder), pq.ParquetFile(self.folder / part.file, pre_buffer=False) as file:
             yield file
 
     def as_dry_run_writes(self) -> list[DryRunWrite]:

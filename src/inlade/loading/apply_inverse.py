@@ -109,7 +109,7 @@ class _Undoer:
             if run.dry_run:
                 tally.warn(*reach.dry_run_warnings)
             options = ApplyOptions(
-                replace(inverse.change_set.subject, files=()),
+                replace(inverse.change_set.subject, files=(), memory_limit=workspace.memory_limit),
                 rounds.refusals_left,
                 order_of(workspace, changes),
                 on_rows=run.counter(tally.name, "undoing", workspace.count(changes.name)),

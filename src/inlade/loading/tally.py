@@ -29,6 +29,7 @@ from inlade.model.results import (
 
 _SAMPLE_OF_EACH_PART = 10
 _SAMPLE = 30
+_LONGEST_SAMPLE = 100_000  # characters of one change
 
 
 @dataclass
@@ -147,7 +148,8 @@ class Tally:
             if str(change_set.subject.table) == level.table or change_set.subject.by_lines:
                 for part in change_set.parts:
                     wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(level.sample))
-                    level.sample += islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
+                    changes = islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
+                    level.sample += map(_shortened, changes)
 
     def adopt(self, earlier: Sequence[ChangeSet], found_as: str | None) -> None:
         """Count what earlier attempts have committed at this level, whose rows this one has found in place.
@@ -256,3 +258,23 @@ class Tally:
 
 def _acceptances(trips: Sequence[Trip]) -> list[str]:
     return [f"The guard `{trip.guard}` was accepted: {trip.finding}" for trip in trips if trip.is_accepted]
+
+
+def _shortened(change: Change) -> Change:
+    """Cut the values of a large change around their first difference, as the history keeps the sample."""
+    values = [*change.before.values(), *change.after.values()]
+    if sum(len(value or "") for value in values) <= _LONGEST_SAMPLE:
+        return change
+    most = max(60, _LONGEST_SAMPLE // len(values))
+    step, before, after = most // 3, dict(change.before), dict(change.after)
+    for name in before.keys() | after.keys():
+        old, new = before.get(name) or "", after.get(name) or ""
+        places = range(0, max(len(old), len(new)), step)
+        differs_at = next((at for at in places if old[at : at + step] != new[at : at + step]), 0)
+        start = max(0, differs_at - step)
+        for side, text in ((before, old), (after, new)):
+            if len(text) > most:
+                side[name] = (
+                    "..." * (start > 0) + text[start : start + most] + "..." * (start + most < len(text))
+                )
+    return replace(change, before=before, after=after)

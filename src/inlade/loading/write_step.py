@@ -40,6 +40,7 @@ from inlade.mapping.workspace import Workspace
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition, Mode, NewColumns
 from inlade.model.feeds import ROW
+from inlade.model.frozen import frozen
 from inlade.model.hooks import RejectedRow
 from inlade.model.tables import TableName
 
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
     from inlade.mapping.early_mapper import EarlyMapper
 
 
-@dataclass(frozen=True)
+@frozen
 class MergeCallbacks:
     """What is done between the steps of pruning and merging."""
 
@@ -164,6 +165,7 @@ class RowWriter:
             timezone=definition.read.timezone,
             files=binding.files,
             feed=self.feed_digest,
+            memory_limit=workspace.memory_limit,
         )
         return Attempt(
             workspace=workspace,

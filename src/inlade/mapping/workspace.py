@@ -78,6 +78,7 @@ class Workspace:
         self._settings = ""  # for each connection
         self._names = itertools.count()
         self._keeps_cells_whole = False
+        self.memory_limit = memory_limit
         self.large_cells = LargeCells(folder.parent)
         self.schema = "work"
         self.row_bytes = 100  # of the widest rows that were appended, on average

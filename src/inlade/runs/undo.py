@@ -44,7 +44,7 @@ def undo(
     dry_run: bool = False,
     progress: Callable[[Progress], None] | None = None,
     caller: Caller | None = None,
-    memory_limit: str = DEFAULT_MEMORY,
+    memory_limit: str | None = None,
     session_name: str | None = None,
 ) -> RunResult:
     """`path` is the project, if one is named."""
@@ -74,7 +74,7 @@ def undo(
         name=undo_name(number),
         kind="undo",
         dry_run=dry_run,
-        memory_limit=parse_size(memory_limit),
+        memory_limit=_limit_of(change_sets) if memory_limit is None else parse_size(memory_limit),
         progress=progress,
         alias=alias,
         urls=urls,
@@ -128,6 +128,12 @@ def _change_sets(folder: Path, original: RunResult, exports: Collection[str]) ->
             f"Run {original.run} cannot be undone, as its change sets are no longer all in {folder}."
         )
     return change_sets
+
+
+def _limit_of(change_sets: Sequence[ChangeSet]) -> int:
+    """Return the highest memory limit that a run's imports had."""
+    limits = filter(None, (change_set.subject.memory_limit for change_set in change_sets))
+    return max(limits, default=parse_size(DEFAULT_MEMORY))
 
 
 def _was_committed(database: Database, change_set: ChangeSet) -> bool:

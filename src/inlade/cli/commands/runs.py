@@ -17,7 +17,6 @@ from inlade.cli.options import (
 from inlade.cli.render import results
 from inlade.cli.render.progress import EXIT_STATUSES, run_and_report
 from inlade.errors import StorageError
-from inlade.model.options import DEFAULT_MEMORY
 from inlade.model.results import json_fields
 
 if TYPE_CHECKING:
@@ -135,14 +134,11 @@ def resume(run: int, project: Path | None, accept: tuple[str, ...], detach: bool
     "`$INLADE_INTO`, or the address alone.",
 )
 @click.option(
-    "--memory-limit",
-    metavar="SIZE",
-    default=DEFAULT_MEMORY,
-    help="Spill to disk past this size. Default: `1GB`.",
+    "--memory-limit", metavar="SIZE", help="Spill to disk past this size. Default: the run's own limit."
 )
 @json_option
 def undo(
-    run: int, project: Path | None, dry_run: bool, into: str | None, memory_limit: str, as_json: bool
+    run: int, project: Path | None, dry_run: bool, into: str | None, memory_limit: str | None, as_json: bool
 ) -> int:
     """Take a run back, children first.
 
