@@ -3,20 +3,21 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from datetime import datetime
 from pathlib import Path
 
 from inlade.errors import StorageError
 from inlade.formats.atomic_files import atomic_write
 from inlade.model.feeds import Layout, SkippedRow
+from inlade.model.frozen import frozen
 from inlade.model.serialization import from_stored
 
 _FORMAT_VERSION = 3
 _UNPACKED_FORMAT_VERSION = 2  # which earlier releases can read
 
 
-@dataclass(frozen=True)
+@frozen
 class Coverage:
     """Which of the source's rows a version holds, and where the next extract continues."""
 
@@ -35,7 +36,7 @@ class Coverage:
     went_back: str | None = None  # which rows hold other values than when they were read
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyList:
     """The keys of all the source's rows at the time of an increment."""
 
@@ -44,7 +45,7 @@ class KeyList:
     checksum: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Merged:
     """Describes a version that replaces all those from the number `first` up to its own."""
 
@@ -56,7 +57,7 @@ class Merged:
     checksum: str = ""  # of the marks, which say in which of them each row was
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     name: str
     id: str  # tells this version from that of the same number in another lake
@@ -76,7 +77,7 @@ class Manifest:
     packed: int = 0  # how many columns the file keeps in one; see `rare_fields`
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """An extract that left no version."""
 

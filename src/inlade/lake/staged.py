@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, chain
 from pathlib import Path
@@ -20,11 +19,12 @@ from inlade.formats.batches import RARE
 from inlade.formats.rare_fields import PackedBatches, rare_fields, unpacked, unpacked_schema
 from inlade.model import arrays
 from inlade.model.feeds import FILE, LINE, ROW, Layout, SkippedRow
+from inlade.model.frozen import frozen
 
 _SMALLEST_GROUP_BYTES = 2**20
 
 
-@dataclass(frozen=True)
+@frozen
 class StagedVersion:
     """A feed as it was sent. Each reading opens the file anew, so threads and processes can share this."""
 

@@ -9,7 +9,7 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 from pathlib import Path
@@ -40,6 +40,7 @@ from inlade.lake.stores import (
     version_folder,
 )
 from inlade.model.feeds import Feed, Layout
+from inlade.model.frozen import frozen
 from inlade.model.serialization import from_stored
 
 _ROWS = "rows.parquet"
@@ -52,7 +53,7 @@ _COMPARED = 4  # the latest versions, among which a new one's files are looked f
 OnRows = Callable[[int], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Version:
     number: int
     manifest: Manifest

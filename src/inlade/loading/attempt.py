@@ -1,7 +1,6 @@
 """What merging and pruning share in one attempt at an import, once its rows are mapped."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from inlade.changes.change_set import Subject
 from inlade.loading.guards.checks import Guards
@@ -11,9 +10,10 @@ from inlade.mapping.binding import Binding
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
+from inlade.model.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Attempt:
     workspace: Workspace
     snapshots: Snapshots

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from inlade.changes.absent_rows import RowsToPrune
 from inlade.changes.change_set import ChangeSet, Subject
@@ -18,9 +17,10 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import storage_errors
 from inlade.model.feeds import Layout
+from inlade.model.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedPrune:
     """A deferred pruning as a checkpoint stores it, so that another process can do it."""
 
@@ -30,7 +30,7 @@ class SavedPrune:
     layout: Layout
 
 
-@dataclass(frozen=True)
+@frozen
 class DeferredPrune:
     """Rows that passed the pruning guards when the import wrote, and are yet to be removed."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
@@ -16,6 +16,7 @@ from inlade.loading.context import RunContext
 from inlade.mapping.workspace import Workspace
 from inlade.model.definitions import ImportDefinition
 from inlade.model.feeds import Feed, Layout, SkippedRow
+from inlade.model.frozen import frozen
 
 if TYPE_CHECKING:
     from inlade.loading.state_versions import Position
@@ -30,7 +31,7 @@ def known_to_any(tests: Sequence[HeaderTest]) -> HeaderTest:
     return lambda header: any(test(header) for test in tests)
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery:
     """The rows for one import in one run."""
 

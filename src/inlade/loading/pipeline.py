@@ -6,7 +6,7 @@ so the retries and the COMMIT.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
@@ -29,6 +29,7 @@ from inlade.mapping.workspace import Workspace
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition, Mode
 from inlade.model.feeds import Layout
+from inlade.model.frozen import frozen
 from inlade.model.results import SetResult
 from inlade.model.tables import Table, TableName
 
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 _WORTH_MAPPING_EARLY = 200_000  # rows; a smaller feed is read in one or two batches
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class WriteOptions:
     """What the job around an import tells one attempt at it."""
 

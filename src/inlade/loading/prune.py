@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,7 @@ from inlade.mapping.workspace import literal, storage_errors
 from inlade.messages import advice
 from inlade.model.definitions import Limit, Mode, Prune
 from inlade.model.feeds import LINE, ROW, Layout
+from inlade.model.frozen import frozen
 from inlade.model.tables import TableName
 from inlade.targets.protocol import HANDLE
 
@@ -81,7 +82,7 @@ def check_removal(binding: Binding, may_prune: bool = True) -> None:
     soft_columns(binding)
 
 
-@dataclass(frozen=True)
+@frozen
 class Removal:
     """Rows that have passed the guards. They wait in a file, as other imports may come first."""
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from inlade.errors import OptionError, UsageError
 from inlade.messages import Message, advice, option
 from inlade.model.documents import ParentLink, RejectUnit
 from inlade.model.feeds import ReadOptions
+from inlade.model.frozen import frozen
 from inlade.model.guards import Guard
 from inlade.model.options import WholeNumber
 from inlade.model.safe_text import shown
@@ -84,7 +85,7 @@ class NewColumns(StrEnum):
         return cls.FAIL if strict else stated or cls.WARN
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     """A number of rows, or a share of them."""
 
@@ -107,7 +108,7 @@ class Limit:
         return f"{self.amount:g}%" if self.percent else f"{int(self.amount):,}"
 
 
-@dataclass(frozen=True)
+@frozen
 class PathRule:
     """Take a cell as names that lead down a tree, such as `Home > Garden > Tools`."""
 
@@ -118,7 +119,7 @@ class PathRule:
     fill: Mapping[str, NodePart] = field(default_factory=dict)  # more columns of a created node
 
 
-@dataclass(frozen=True)
+@frozen
 class LookupRule:
     """Find a row of another table, and take one of its columns."""
 
@@ -131,7 +132,7 @@ class LookupRule:
     path: PathRule | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnRule:
     """Where a column's value comes from. With no origin given, from the header that matches it."""
 
@@ -167,7 +168,7 @@ class ColumnRule:
         return self.position or self.parent_column is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class Prune:
     """Remove the stored rows in scope whose key the feed lacks."""
 
@@ -181,7 +182,7 @@ class Prune:
     restore: Mapping[str, str | None] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class HistoryRule:
     """Keep each state of a key as a row with a period: a change ends the open row, and inserts a new one."""
 
@@ -199,7 +200,7 @@ class HistoryRule:
             raise OptionError("history", "cannot go with `create`. Create the table with its period first.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Split:
     """A source column whose cells are lists; each element makes a row."""
 
@@ -207,7 +208,7 @@ class Split:
     separator: str = ","
 
 
-@dataclass(frozen=True)
+@frozen
 class FillDown:
     """Source columns whose empty cells take the value above them."""
 
@@ -215,7 +216,7 @@ class FillDown:
     within: tuple[str, ...] = ()  # a value is not carried past a change in these
 
 
-@dataclass(frozen=True)
+@frozen
 class Unpivot:
     """Source columns whose cells each make a row, in which they are the columns `name` and `value`."""
 
@@ -228,7 +229,7 @@ PARTITION_COUNT = WholeNumber(1, 256, Message("", " For many small sets, write b
 WRITER_COUNT = WholeNumber(1, 64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Partitions:
     """How rows are split into import sets: by `key`, `sql`, `function` or `size`, or else round robin."""
 
@@ -245,7 +246,7 @@ class Partitions:
         return None if is_auto else PARTITION_COUNT.parse(value, "partitions", ", or auto")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hooks:
     transform: Callable[..., Any] | None = None
     transform_batch: Callable[..., Any] | None = None
@@ -263,7 +264,7 @@ DEFAULT_LEDGER = TableName("inlade_ledger")
 DEFAULT_MOST_REFUSALS = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportDefinition:
     name: str
     table: TableName
@@ -344,7 +345,7 @@ class ImportDefinition:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class ImpexDefinition:
     """How an import's files are run as ImpEx. What is stated here wins over the binding."""
 
@@ -357,7 +358,7 @@ class ImpexDefinition:
     files: Path | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Connection:
     """A database, where its ledger is, and how long to wait for its locks."""
 

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
 
 from inlade.errors import OptionError
+from inlade.model.frozen import frozen
 from inlade.model.results import Progress
 from inlade.model.safe_text import shown
 
@@ -150,7 +150,7 @@ def parse_decimal_mark(value: str) -> str:
     return value
 
 
-@dataclass(frozen=True)
+@frozen
 class WholeNumber:
     """The range of an option's number."""
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -15,6 +15,7 @@ from uuid import uuid4
 from inlade.errors import StorageError
 from inlade.loading.context import RunContext
 from inlade.messages import for_flags
+from inlade.model.frozen import frozen
 from inlade.model.results import ImportResult, Progress, RunResult, Start, Status, by_table, overall_status
 from inlade.runs.cancellation import on_cancel
 from inlade.runs.home import Home
@@ -31,7 +32,7 @@ logger = logging.getLogger("inlade")
 _CANCEL_POLL = 0.2  # seconds
 
 
-@dataclass(frozen=True)
+@frozen
 class Caller:
     """Who has asked for a run, if not this process's own user."""
 
@@ -41,7 +42,7 @@ class Caller:
     review: "PreviewCheck | None" = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RunSettings:
     home: Home
     name: str

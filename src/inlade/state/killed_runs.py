@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
+from inlade.model.frozen import frozen
 from inlade.model.results import ImportResult, RunResult, Status
 from inlade.state.rows import result_from
 
@@ -26,7 +27,7 @@ _CUT_OFF = (
 _ASK_AGAIN_AFTER = 60  # seconds
 
 
-@dataclass(frozen=True)
+@frozen
 class Recovery:
     """What is kept with an import's record in case its process is killed."""
 

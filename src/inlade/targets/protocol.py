@@ -7,13 +7,13 @@ forms of `inlade.model.values`. Driver errors never cross it: they become `RowRe
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
 from inlade.errors import TargetError, TransientError
 from inlade.messages import advice
+from inlade.model.frozen import frozen
 from inlade.model.tables import Check, Column, ColumnType, Kind, Table, TableName
 
 # Names one state of one stored row, until `commit` or a change of `layout_of` its table. Its Arrow
@@ -53,7 +53,7 @@ def lock_timeout_error(address: str, gives_way: bool = False) -> TransientError:
     return (GiveWayError if gives_way else TransientError)(lock_timeout_message(address))
 
 
-@dataclass(frozen=True)
+@frozen
 class Marker:
     """The ledger's proof that one transaction committed."""
 
@@ -205,7 +205,7 @@ class Target(Protocol):
         """In a transaction: delete these rows, and lock no others."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HiddenReferrer:
     """A table that a write may cascade to, and that `Table.referenced_by` lacks."""
 
@@ -280,7 +280,7 @@ class DefersTriggers(Protocol):
         """Raise `RowRefusedError` if one of them fails."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Location:
     address: str  # `Target.address`, with the server and the database filled in
     database: str

@@ -26,6 +26,7 @@ from inlade.mapping.constants import now_text
 from inlade.mapping.snapshots import old
 from inlade.mapping.workspace import Workspace
 from inlade.model.feeds import LINE, ROW
+from inlade.model.frozen import frozen
 from inlade.model.tables import Kind, TableName
 from inlade.model.values import MARKER
 from inlade.targets.protocol import HANDLE, RowRefusedError
@@ -36,7 +37,7 @@ _FEWEST_SHARED_ROWS = 10_000
 _CHUNKS_FOR_EACH_WRITER = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Refusal:
     """A row that could not be written."""
 
@@ -59,7 +60,7 @@ def _refuse_row(cascade: Cascade) -> None:
     raise RowRefusedError(cascade.reason)
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyOptions:
     subject: Subject
     most_refusals: int

@@ -9,6 +9,7 @@ from inlade.errors import FeedError, InladeError, TransientError, UsageError
 from inlade.lake.versions import Lake
 from inlade.loading.context import RunContext
 from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
+from inlade.model.frozen import frozen
 from inlade.model.plans import PlanDefinition, Request
 from inlade.model.results import ImportResult, ResultOfTables, Status
 from inlade.plans.jobs import Job, Part
@@ -21,13 +22,13 @@ if TYPE_CHECKING:  # `inlade load` has no project
     from inlade.runs.assembler import Databases
 
 
-@dataclass(frozen=True)
+@frozen
 class Extracted:
     seconds: float
     error: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedImport:
     """An import's state at a COMMIT, from which another process can go on."""
 
@@ -36,7 +37,7 @@ class SavedImport:
     pruning: SavedPrune | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class JobOutput:
     """What a job leaves for the jobs that follow."""
 
@@ -44,7 +45,7 @@ class JobOutput:
     feeds: dict[str, Extracted] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkpoint:
     """Saved before each COMMIT. If the job is cut off, the ledger says whether that COMMIT took effect."""
 
@@ -56,7 +57,7 @@ class Checkpoint:
     in_parts: bool = False  # the transaction has `commit_every`; without `origins`, more parts are to come
 
 
-@dataclass(frozen=True)
+@frozen
 class JobResult:
     status: Status
     error: BaseException | None = None
@@ -103,7 +104,7 @@ class Imports:
         return self.made[self.key_of(part, file)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Assignment:
     """A job of a project's run, with all that doing it needs."""
 
