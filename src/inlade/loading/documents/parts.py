@@ -21,7 +21,7 @@ from inlade.loading.documents.level_writer import LevelWriter
 from inlade.loading.prune import Pruner, Removal
 from inlade.loading.superseded_rows import key_text
 from inlade.loading.transaction import StartOver
-from inlade.mapping.snapshots import parquet_sql
+from inlade.mapping.snapshots import load_parquet
 from inlade.messages import advice
 from inlade.model.definitions import IfUnknown
 from inlade.model.feeds import ROW
@@ -158,7 +158,7 @@ class DocumentParts:
 
     def _weigh(self, level: LevelWriter, change_set: ChangeSet, part: Part) -> None:
         rows, binding, name = (
-            parquet_sql(change_set.folder / part.file),
+            load_parquet(level.workspace, change_set.folder / part.file),
             level.binding,
             level.workspace.schema,
         )
