@@ -1,6 +1,6 @@
 """Finds rows by the values of some columns, or by the document id of an `&name` column."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,6 +89,9 @@ class Finder:
             self._others = [rows.place(name) for name in condition.columns if name not in names]
             self.find = self._find_covered
 
+    def expect(self, keys: Iterable[tuple[Value, ...]]) -> None:
+        self.rows.fetch_ahead(self._index, keys)
+
     def _find_kin(self, sought: tuple[Value, ...]) -> Sequence[Record]:
         return [record for record in self._index.find(sought) if record[self._kind] in self._accepted]
 
@@ -135,6 +138,16 @@ class Reference:
             error = next((part for part in parts if isinstance(part, LineError)), None)
             prepared.append(error or ((leaves, parts) if any(leaves) else None))
         return prepared
+
+    def may_read(self, rows: Rows) -> bool:
+        inner = (part.expression for part in self._parts if part.expression.resolve)
+        return self._finder.rows is rows or any(
+            not isinstance(expression, Reference) or expression.may_read(rows) for expression in inner
+        )
+
+    def expect(self, cells: Iterable[tuple[Leaves, tuple[Any, ...]]]) -> None:
+        if not self._is_nested:
+            self._finder.expect(sought for _, sought in cells)
 
     def record(self, prepared: tuple[Leaves, tuple[Any, ...]]) -> Record:
         leaves, sought = prepared

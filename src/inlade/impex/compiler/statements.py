@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, repeat, zip_longest
+from itertools import repeat
 from typing import Any
 
 from inlade.impex.compiler.expressions import Translation
@@ -13,6 +13,7 @@ from inlade.impex.compiler.scalars import Resolve, attempt
 from inlade.impex.compiler.schema import ItemType, Schema
 from inlade.impex.compiler.slots import OwnColumn, Slot
 from inlade.impex.errors import LineError, UnresolvedError
+from inlade.impex.parser.lines import cells_by_column
 from inlade.impex.parser.syntax import IGNORE, Header, HeaderColumn, Mode, Row
 from inlade.impex.working_set.rows import Index, Record, Rows, Value, Values
 from inlade.impex.working_set.tables import WorkingSet
@@ -140,11 +141,26 @@ class Statement:
     def inserts(self) -> bool:
         return self._mode in (Mode.INSERT, Mode.INSERT_UPDATE)
 
+    @property
+    def only_fills_its_row(self) -> bool:
+        """Whether a line does no more than find or create one row, and copy its cells into it."""
+        finds_its_type = self.finder.item is self.item if self.finder else self._mode is Mode.INSERT
+        others = (self.slots, self.label_cells, self.repeats, self.remover, self._on_update)
+        return finds_its_type and not any(others)
+
+    def has_default(self, place: int) -> bool:
+        """Whether an empty cell leaves the column at its default."""
+        return place in self._defaulted
+
+    def initial_values(self) -> list[Value]:
+        values = self.rows.initial.copy()
+        if self._kind is not None:
+            values[self._kind] = self.item.value
+        return values
+
     def prepare(self, lines: Sequence[Row]) -> list[Prepared | LineError]:
         width, count = self.header.width, len(lines)
-        cells: list[Sequence[str]] = [
-            *islice(zip_longest(*(line.cells for line in lines), fillvalue=""), width)
-        ]
+        cells = cells_by_column(lines, width)
         cells += repeat([""] * count, width + 1 - len(cells))  # the last is for virtual columns
         prepared = [
             column.prepare(cells[width if column.source.cell is None else column.source.cell])
@@ -197,10 +213,7 @@ class Statement:
 
     def create(self, key: tuple[Value, ...], prepared: Prepared, is_shell: bool = False) -> Record:
         """Add a row. A shell, which breaks a cycle, lacks its collections and unresolved references."""
-        rows = self.rows
-        values = rows.initial.copy()
-        if self._kind is not None:
-            values[self._kind] = self.item.value
+        rows, values = self.rows, self.initial_values()
         for (_, place, _), value in zip(self.keys, key, strict=True):
             values[place] = value
         if is_shell:

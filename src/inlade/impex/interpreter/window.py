@@ -8,15 +8,18 @@ from itertools import count, groupby, repeat
 from inlade.impex.compiler.headers import Compiler
 from inlade.impex.compiler.statements import Prepared, Statement
 from inlade.impex.errors import LineError, UnresolvedError
+from inlade.impex.interpreter.plain_lines import PlainLines
 from inlade.impex.interpreter.rejects import Rejected
 from inlade.impex.parser.lines import PlainRow
-from inlade.impex.parser.syntax import Block, Row
+from inlade.impex.parser.syntax import Block, Mode, Row
 from inlade.impex.working_set.rows import Record, Rows
 from inlade.impex.working_set.tables import WorkingSet
 from inlade.mapping.names import unless_hidden
 
 # A window holds the files that its lines read, so such a line counts as this many.
 _WEIGHT_OF_READING = 200
+# From this many lines of one header on, it pays to fetch their rows with queries of their own.
+_MANY_LINES = 500
 
 
 @dataclass(slots=True, eq=False)
@@ -147,11 +150,14 @@ class Window:
         self._shells: dict[Line, Record] = {}
 
     def run(self, lines: Iterable[tuple[Line, Prepared | LineError]]) -> None:
-        for line, prepared in lines:
-            if isinstance(prepared, LineError):
-                self.rejected.append((line, prepared))
+        for statement, group in groupby(lines, lambda pair: pair[0].statement):
+            pairs = list(group)
+            is_many = len(pairs) >= _MANY_LINES and not self._is_late
+            if is_many and (plain := PlainLines.of(statement)):
+                self._run_plain(statement, plain, pairs)
             else:
-                self._try(line, prepared)
+                for line, prepared in pairs:
+                    self._try(line, prepared)
 
     def run_again(self) -> None:
         """Retry the waiting lines until a pass resolves none."""
@@ -187,7 +193,53 @@ class Window:
         counts.update((done.statement, done.outcome) for done in self._done)
         return counts
 
-    def _try(self, line: Line, prepared: Prepared) -> None:
+    def _run_plain(
+        self, statement: Statement, plain: PlainLines, lines: Sequence[tuple[Line, Prepared | LineError]]
+    ) -> None:
+        """Do what `_run` does for lines that succeed, in fewer steps. Any other line is left to it."""
+        sound = [prepared for _, prepared in lines if not isinstance(prepared, LineError)]
+        resolved = plain.resolved(sound) if sound else iter(())
+        rows, precedence, unchanged = statement.rows, self._precedence, 0
+        find = statement.finder.find if statement.finder else lambda _: ()
+        inserts, updates = statement.inserts, statement.header.mode is not Mode.INSERT
+        verify = self._working.constraints[rows].verify
+        for line, prepared in lines:
+            if isinstance(prepared, LineError) or not (given := next(resolved)):
+                self._try(line, prepared)
+                continue
+            key, cells = given
+            records = find(key)
+            if len(records) == 1 and updates:
+                record = records[0]
+                old = record.values or ()
+                values = None if plain.cells_of(old) == cells else plain.assigned(old, cells)
+            elif inserts and not records:
+                record, values = Record(rows), plain.created(key, cells)
+            else:
+                self._try(line, prepared)
+                continue
+            if values is None:
+                unchanged += 1
+            else:
+                before = record.values
+                rows.move(record, values)
+                try:
+                    verify(before, values)
+                except LineError:
+                    rows.move(record, before)
+                    self._try(line, prepared)
+                    continue
+                record.line = line.serial
+                outcome = "inserted" if before is None else "updated"
+                self._note_changes(_Done(statement, outcome, [record]), record)
+            if precedence.is_needed:
+                precedence.note(record, line)
+        self._idle[statement, "unchanged"] += unchanged
+
+    def _try(self, line: Line, prepared: Prepared | LineError) -> None:
+        if isinstance(prepared, LineError):
+            self.rejected.append((line, prepared))
+            return
         try:
             self._run(line, prepared)
         except LineError as error:

@@ -1,9 +1,11 @@
 """Splits a text into lines, and one or more lines into cells."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice, repeat, zip_longest
 
-from inlade.impex.parser.syntax import Malformed, excerpt
+from inlade.impex.parser.syntax import Malformed, Row, excerpt
 
 _QUOTED = re.compile(r'(?:[^"]++|"")*+')
 
@@ -24,6 +26,15 @@ class PlainRow:
 class SplitRow:
     line: int
     cells: list[str]
+
+
+def cells_by_column(rows: Sequence[Row], width: int) -> list[Sequence[str]]:
+    """Up to `width` columns of the rows' cells. Those that a short row lacks are empty."""
+    texts = [row.text for row in rows if type(row) is PlainRow]
+    if len(texts) == len(rows) and len(counts := set(map(str.count, texts, repeat(";")))) == 1:
+        cells, step = ";".join(texts).split(";"), counts.pop() + 1
+        return [list(map(str.strip, cells[at::step])) for at in range(min(step, width))]
+    return list(islice(zip_longest(*(row.cells for row in rows), fillvalue=""), width))
 
 
 def simple_cells(line: str) -> list[str] | None:

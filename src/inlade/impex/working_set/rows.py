@@ -275,12 +275,27 @@ class Rows:
 
     def opened(self, index: Index) -> Iterable[Record]:
         """Return all records for building the index, and keep the index up to date from now on."""
+        self._choose()
+        self._built.append(index)
+        return chain(self._records, (record for record in self.touched if record.stored is None))
+
+    def fetch_ahead(self, index: Index, keys: Iterable[tuple[Value, ...]]) -> None:
+        """Fetch the rows that lines are about to seek, which saves running those lines twice."""
+        self._choose()
+        # A row that arrived now would hide that an earlier look-up was wrong to assume it absent.
+        if self.is_whole or any(other.unverified for other in self._indexes.values()):
+            return
+        known, index.unverified = len(self._records), set(keys) - index.asked
+        self._ask(index)
+        for built in self._built:
+            for record in self._records[known:]:
+                built.move(record, None, record.values)
+
+    def _choose(self) -> None:
         if not self._has_chosen:
             self._has_chosen = True
             if not self.is_whole and self._context.is_worth_holding(self.table):
                 self._fetch(None)
-        self._built.append(index)
-        return chain(self._records, (record for record in self.touched if record.stored is None))
 
     def handles_of(self, records: Iterable[Record]) -> pa.Array:
         return pa.concat_arrays(self._handles).take(arrays.integers(record.handle for record in records))
@@ -374,7 +389,10 @@ class Rows:
         The database can only search by a column's own equality, and for values that are not NULL.
         """
         by_parts: dict[tuple[int, ...], set[tuple[Value, ...]]] = defaultdict(set)
-        for sought in index.unverified:
+        values = list(chain.from_iterable(index.unverified))
+        if values and all(index.is_searchable) and None not in values and PENDING not in "".join(values):  # type: ignore[arg-type]
+            by_parts[tuple(range(len(index.places)))] = index.unverified.copy()
+        for sought in () if by_parts else index.unverified:
             if not any(value and value.startswith(PENDING) for value in sought):
                 parts = tuple(
                     part
