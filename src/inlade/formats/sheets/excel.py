@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time
 from functools import cache
+from itertools import chain, islice
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -39,6 +40,7 @@ _ERROR = re.compile(r"'Error\((\w+)\)'")
 _ERROR_NAMES = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 _BEFORE_FALSE_LEAP_DAY = date(1900, 2, 28)
 _FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
+_CHUNK_CELLS = 2**12
 
 # Record types of xls.
 _END, _PASSWORD, _SHEET, _NUMBERS = 0x0A, 0x2F, 0x85, 0xBD
@@ -92,15 +94,19 @@ class ExcelBook:
         durations = cache(lambda: self._loaded_as(name, "duration").to_arrow())
         number = 0
         with _reading(f"{self._name}[{name}]"):
-            for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
-                cells = [""] * sheet.start[1] + cells
-                if not {date, datetime, time}.isdisjoint(map(type, cells)):
-                    _mark_misread_dates(number, cells, durations)
-                for column, width in scan.padding.pop(number, {}).items():
-                    if column < len(cells):
-                        cell = cells[column]
-                        cells[column] = percentage(cell) if width == PERCENT else padded(cell, width)
-                yield number, _with_replacements(cells, scan.cells.get(number))
+            unread, margin = (iter(sheet.iter_rows()), sheet.start[1]) if sheet.start else (iter(()), 0)
+            while chunk := list(islice(unread, _CHUNK_CELLS // max(1, scan.width) + 1)):
+                rows = dict(
+                    enumerate([[""] * margin + cells for cells in chunk] if margin else chunk, number + 1)
+                )
+                number += len(chunk)
+                for row, cells in rows.items() if _may_be_misread(chunk) else ():
+                    _mark_misread_dates(row, cells, durations)
+                for row in rows.keys() & scan.padding.keys():
+                    _pad(rows[row], scan.padding.pop(row))
+                for row in rows.keys() & scan.cells.keys():
+                    _with_replacements(rows[row], scan.cells[row])
+                yield from rows.items()
         for later in sorted(row for row in scan.cells if row > number):
             yield later, _with_replacements([], scan.cells[later])
 
@@ -118,6 +124,18 @@ class ExcelBook:
 
     def _loaded_as(self, name: str, kind: Any) -> Any:
         return fastexcel.read_excel(self._content).load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _pad(cells: list[Any], widths: dict[int, int]) -> None:
+    for column, width in widths.items():
+        if column < len(cells):
+            cells[column] = percentage(cells[column]) if width == PERCENT else padded(cells[column], width)
+
+
+def _may_be_misread(rows: list[list[Any]]) -> bool:
+    kinds = set(map(type, chain.from_iterable(rows)))
+    years = (cell.year for cell in chain.from_iterable(rows) if isinstance(cell, date))
+    return time in kinds or (not kinds.isdisjoint((date, datetime)) and _BEFORE_FALSE_LEAP_DAY.year in years)
 
 
 def _mark_misread_dates(row: int, cells: list[Any], durations: Callable[[], Any]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from itertools import chain, islice, zip_longest
+from itertools import chain, dropwhile, islice, zip_longest
 from typing import Any
 
 import pyarrow as pa
@@ -17,11 +17,12 @@ from inlade.formats.csv.header import HeaderSearch, check_column_names, spells_n
 from inlade.formats.csv.header_guess import guess_header
 from inlade.formats.csv.records import Record
 from inlade.formats.registry import HeaderTest
-from inlade.formats.sheets.cells import EXACT_DIGITS, TEXT_OF, Merge, Number, Padded, Percentage, Sheet
+from inlade.formats.sheets.cells import EXACT_DIGITS, Merge, Sheet
+from inlade.formats.sheets.columns import column_of, rows_with, texts_of
 from inlade.formats.sheets.currency_formats import write_currencies
 from inlade.messages import advice
 from inlade.model import arrays
-from inlade.model.feeds import LOOKS_GROUPED, CellTypes, Feed, Layout, ReadOptions, SkippedRow
+from inlade.model.feeds import CellTypes, Feed, Layout, ReadOptions, SkippedRow
 
 Row = tuple[int, list[Any]]
 Rows = Mapping[int, Sequence[str]]  # the first non-blank rows, by number, all of one length
@@ -31,14 +32,6 @@ Chunk = dict[int, pa.Array]  # some rows' cells, by column
 _LONG = re.compile(rf"\s*-?[1-9][0-9]{{{EXACT_DIGITS},}}\s*")
 _SAMPLE_ROWS = 100
 _CHUNK_CELLS = 2**17
-_NUMERIC = CellTypes.NUMBER | CellTypes.FLOAT
-_FLAGS: dict[type, CellTypes] = {
-    str: CellTypes.TEXT,
-    bool: CellTypes.BOOLEAN,
-    Padded: _NUMERIC | CellTypes.PADDED,
-    Percentage: _NUMERIC | CellTypes.PERCENT,
-    **dict.fromkeys((Number, float, int), _NUMERIC),
-}
 
 
 @dataclass(frozen=True)
@@ -54,10 +47,10 @@ class Grid:
         self._sheet, self._name, self._header_row = sheet, name, header_row
         self._skipped: list[SkippedRow] = []
         self._knows = cache(is_known)
-        self._rows = (row for row in sheet.rows if row[0] >= (header_row or 0))
+        self._rows = dropwhile(lambda row: row[0] < (header_row or 0), sheet.rows)
         self._head = list(islice((row for row in self._rows if not _is_blank(row[1])), _SAMPLE_ROWS))
         width = max((len(cells) for _, cells in self._head), default=0)
-        self._texts = {number: _texts(cells) + [""] * (width - len(cells)) for number, cells in self._head}
+        self._texts = {number: texts_of(cells) + [""] * (width - len(cells)) for number, cells in self._head}
 
     @property
     def is_empty(self) -> bool:
@@ -85,9 +78,9 @@ class Grid:
             columns = {}
             for at, cells in enumerate(zip_longest(*(cells for _, cells in chunk), fillvalue="")):
                 if cells.count("") < len(cells):
-                    held[at] = held.get(at, CellTypes(0)) | _held_flags(cells)
-                    columns[at] = arrays.strings(texts := _texts(cells))
-                    long_numbers.note(columns, at, cells, texts)
+                    columns[at], types = column_of(cells)
+                    held[at] = held.get(at, CellTypes(0)) | types
+                    long_numbers.note(columns, at, cells)
             check_width(len(held), self._name)
             chunks.append((arrays.integers(number for number, _ in chunk), columns))
         if not options.verbatim:
@@ -114,13 +107,27 @@ class Grid:
         merged_down: dict[int, tuple[int, Any]] = {}  # by column: the last row, and the value
         repeated = self._texts.get(header.last_row) if sum(map(bool, header.cells)) > 1 else None
         labelled = [at for at, cell in enumerate(header.cells) if cell.strip()]
-        for number, cells in chain(self._head, self._rows):
+        first = labelled[0] if labelled else 0
+        label = repeated[first] if repeated and first < len(repeated) else ""
+        merges, totals = self._sheet.merges, self._sheet.totals
+        for row in chain(self._head, self._rows):
+            number, cells = row
+            cell = cells[first] if first < len(cells) else ""
+            is_filled = cell != label and (type(cell) is not str or cell.strip())
+            # One cell shows for most rows that none of what follows applies.
+            if (
+                is_filled
+                and number > header.last_row
+                and not (merged_down or number in merges or number in totals)
+            ):
+                yield row
+                continue
             if number <= header.last_row or _is_blank(cells) or (repeated and _repeats(cells, repeated)):
                 continue
             is_totals = number in self._sheet.totals and not keep_totals
             if is_totals or _is_heading(cells, self._sheet.merges.get(number, ()), labelled):
                 kind = "totals" if is_totals else "heading"
-                texts = tuple(text.strip() for text in _texts(cells))
+                texts = tuple(text.strip() for text in texts_of(cells))
                 self._skipped.append(SkippedRow(printable(self._name), number, kind, texts))
                 continue
             for at, (last, value) in list(merged_down.items()):
@@ -142,10 +149,10 @@ class _LongNumbers:
         self._numbers: list[tuple[Chunk, int, list[int]]] = []  # each with its column and rows
         self._columns_with_text: set[int] = set()
 
-    def note(self, chunk: Chunk, column: int, cells: Sequence[object], texts: Sequence[str]) -> None:
-        if max(map(len, texts)) <= EXACT_DIGITS:
-            return
-        rows = [row for row, match in enumerate(map(_LONG.fullmatch, texts)) if match]
+    def note(self, chunk: Chunk, column: int, cells: Sequence[object]) -> None:
+        suspects = rows_with(chunk[column], f"[0-9]{{{EXACT_DIGITS + 1}}}")
+        texts = chunk[column].take(arrays.integers(suspects)).to_pylist()
+        rows = [row for row, text in zip(suspects, texts, strict=True) if _LONG.fullmatch(text)]
         if numbers := [row for row in rows if type(cells[row]) is not str]:
             self._numbers.append((chunk, column, numbers))
         if len(numbers) < len(rows):
@@ -264,18 +271,3 @@ def _is_heading(cells: list[Any], merges: Sequence[Merge], labelled: list[int]) 
 
 def _repeats(cells: list[Any], header: list[str]) -> bool:
     return all(cell == label for cell, label in zip_longest(cells, header, fillvalue=""))
-
-
-def _texts(cells: Any) -> list[str]:
-    return [cell if type(cell) is str else TEXT_OF[type(cell)](cell) for cell in cells]
-
-
-def _held_flags(cells: tuple[Any, ...]) -> CellTypes:
-    held = CellTypes(0)
-    for kind in {type(cell) for cell in cells if cell != ""}:
-        held |= _FLAGS.get(kind, CellTypes(0))
-    if CellTypes.TEXT in held and any(
-        type(cell) is str and "." in cell and LOOKS_GROUPED.match(cell) for cell in cells
-    ):
-        held |= CellTypes.GROUPED
-    return held

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from zipfile import ZipFile
 
+import pyarrow.compute as pc
+
 from inlade.formats.sheets.cells import (
     EXACT_DIGITS,
     NOT_CALCULATED,
@@ -22,8 +24,9 @@ from inlade.formats.sheets.cells import (
     wanted_styles,
 )
 from inlade.formats.xml.events import XmlEvents, local_name
+from inlade.model import arrays
 
-_CHUNK_BYTES = 2**22
+_CHUNK_BYTES = 2**20
 
 _FILLED_PLACE = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)([0-9]+)["'][^>]*(?<!/)><(?!/)""")
 _SUSPECT = re.compile(rb"""t=["']e["']|<(?:\w+:)?f[\s>/]|>-?[0-9]{16,}<""")
@@ -36,6 +39,12 @@ _SUM = re.compile(rb">(?:SUM\(|SUBTOTAL\(1?0?9,)\$?([A-Z]+)\$?([0-9]+):\$?\1\$?(
 _TAG = re.compile(rb"<(?:\w+:)?(row|c)\b([^>]*)>")
 _CELL_END = re.compile(rb"</(?:\w+:)?c>")
 _ROW_END = re.compile(rb".*</(?:\w+:)?row>", re.S)
+_PLAIN_PLACE = re.compile(rb'<c r="([A-Z]{1,3})([1-9][0-9]{0,6})"')
+# A number of up to 15 digits, one with a point or an exponent, or text.
+_PLAIN_CONTENT = (
+    rf"<v>(?:-?[^<]{{0,{EXACT_DIGITS}}}|[^<]*[^<0-9-][^<]*)</v>"
+    r'|<is><t(?: xml:space="preserve")?>[^<]*</t></is>'
+)
 
 # Record types of the binary format.
 _ROW, _SHEET, _MERGE = 0, 156, 176
@@ -167,6 +176,9 @@ def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: Styles) -> Sh
             whole = _ROW_END.match(text := rest + chunk)
             text, rest = (whole[0], text[whole.end() :]) if whole else (b"", text)
             has_padding = widths and (0 in widths or padding.search(text))
+            if not has_padding and (last := _scan_plain(text, scan)):
+                row = last
+                continue
             places = [] if has_padding else _FILLED_PLACE.findall(text)
             if places and len(places) == len(_CELL_END.findall(text)) and not _SUSPECT.search(text):
                 row = int(places[-1][1])
@@ -176,6 +188,38 @@ def _scan_xml(archive: ZipFile, part: str, is_stale: bool, widths: Styles) -> Sh
             else:
                 row = _scan_cells(text, row, is_stale, widths, scan)
     return scan
+
+
+def _scan_plain(text: bytes, scan: SheetScan) -> int | None:
+    """Scan rows in one pass, if they are as Excel writes plain values. Returns the last that is filled."""
+    start = max(0, text.find(b"<row"))
+    last = _PLAIN_PLACE.match(text, max(0, text.rfind(b"<c ", 0, max(0, text.rfind(b"</c>")))))
+    if not last or _TAG.search(text, 0, start):
+        return None
+    row, width = int(last[2]), max(scan.width, _column_number(last[1]))
+    place = _at_most(_column_letters(width), "A", "Z") + _at_most(str(row), "0", "9")
+    cell = rf'<c r="{place}"(?: s="[0-9]+"| t="(?:s|n|b|d|str|inlineStr)")*>(?:{_PLAIN_CONTENT})</c>'
+    rows = rf"\A(?:{cell}|<c [^<>]*/>|</?row(?: [^<>]*)?>|\s)*\z"
+    if not pc.match_substring_regex(arrays.one_binary(text[start:]), pattern=rows)[0].as_py():
+        return None
+    scan.last_row, scan.width = max(scan.last_row, row), width
+    scan.filled += text.count(b"</c>", start)
+    return row
+
+
+def _at_most(most: str, lowest: str, highest: str) -> str:
+    """A pattern for the numerals up to `most`, whose digits go from `lowest` to `highest`."""
+    digit = f"[{lowest}-{highest}]"
+    lower = [
+        f"{most[:at]}[{lowest}-{chr(ord(own) - 1)}]{digit * (len(most) - at - 1)}"
+        for at, own in enumerate(most)
+        if own > lowest
+    ]
+    return f"(?:{'|'.join([most, *lower, *(digit * length for length in range(1, len(most)))])})"
+
+
+def _column_letters(number: int) -> str:
+    return _column_letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
 
 
 def _scan_cells(text: bytes, row: int, is_stale: bool, widths: Styles, scan: SheetScan) -> int:
