@@ -31,6 +31,7 @@ RARE = "_inlade_rare"  # see `rare_fields`
 
 _MAX_RATIO = 500
 _ALWAYS_ALLOWED = 100 * 2**20  # bytes
+ALWAYS_ALLOWED_PACKED = _ALWAYS_ALLOWED // _MAX_RATIO  # from this packed size on, the ratio is the limit
 
 # What the standard library raises for a truncated or corrupt archive or compressed stream.
 DAMAGE = (EOFError, OSError, zlib.error, LZMAError, zipfile.BadZipFile, NotImplementedError)

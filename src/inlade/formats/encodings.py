@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import IO
 
 import webencodings
@@ -10,6 +11,9 @@ import webencodings
 from inlade.errors import FeedError, OptionError
 from inlade.formats.batches import MAX_ROW_BYTES
 from inlade.messages import advice
+
+# What a cell that looks empty may hold. Joined files have byte order marks inside; DOS ends with Ctrl-Z.
+BLANKS = " \t\xa0\ufeff\x1a"
 
 _CHUNK_BYTES = 2**18
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -51,9 +55,24 @@ class TextReader:
         self._start += size
         self.line += lines
 
+    def skip_blank_lines(self, separators: str = "", quote: str | None = None) -> None:
+        """Consume the next lines, as far as they have only blanks, separators and empty quoted cells."""
+        blanks, size = _blanks(separators, quote), 1
+        while block := self.peek(size):
+            end = blanks.match(block).end()  # type: ignore[union-attr]
+            if end < len(block):
+                end = max(block.rfind(b"\n", 0, end), block.rfind(b"\r", 0, end)) + 1
+            self.skip(end, count_lines(block[:end]))
+            if end < len(block):
+                return
+            size = min(2 * len(block), _CHUNK_BYTES)
+
     def lines(self) -> Iterator[tuple[int, str]]:
-        """The remaining lines, each with its number and without its line end."""
-        while block := self.peek(_CHUNK_BYTES):
+        """The remaining lines, each with its number and without its line end. Blank ones may be missing."""
+        while True:
+            self.skip_blank_lines()
+            if not (block := self.peek(_CHUNK_BYTES)):
+                return
             lines = block.splitlines()
             yield from enumerate(map(bytes.decode, lines), self.line)
             self.skip(len(block), len(lines))
@@ -89,6 +108,16 @@ class TextReader:
             + advice("Name the file's encoding with {encoding} ")
             + "(Excel on Windows often saves cp1252), or save the file in UTF-8."
         )
+
+
+@cache
+def _blanks(separators: str, quote: str | None) -> re.Pattern[bytes]:
+    marks = [re.escape(mark.encode()) for mark in BLANKS + separators if not mark.isascii()]
+    narrow = re.escape("".join(filter(str.isascii, BLANKS + separators)).encode())
+    if quote and separators.isascii():
+        edge, q = rb"[^%b\r\n]" % re.escape(separators.encode()), re.escape(quote.encode())
+        marks.append(rb"(?<!%b)%b *+%b(?!%b)" % (edge, q, q, edge))
+    return re.compile(rb"(?:[%b\r\n]++|%b)*+" % (narrow, b"|".join(marks)))
 
 
 def count_line_ends(block: bytes) -> int:

@@ -10,8 +10,7 @@ import pyarrow as pa
 from inlade.errors import OptionError, UsageError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch
 from inlade.formats.csv.header import spells_names
-from inlade.formats.csv.records import BLANKS
-from inlade.formats.encodings import TextReader, estimate_lines
+from inlade.formats.encodings import BLANKS, TextReader, estimate_lines
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.messages import advice, option
 from inlade.model import arrays

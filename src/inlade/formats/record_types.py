@@ -16,7 +16,6 @@ from inlade.errors import FeedError, OptionError
 from inlade.formats.batches import BATCH_BYTES, check_width, column_names, feed_batch, printable
 from inlade.formats.csv.header import sample_rows
 from inlade.formats.csv.records import (
-    BLANKS,
     Record,
     is_blank,
     quoting_fault,
@@ -24,7 +23,7 @@ from inlade.formats.csv.records import (
     short_row_fault,
     swallowed_rows,
 )
-from inlade.formats.encodings import TextReader, estimate_lines
+from inlade.formats.encodings import BLANKS, TextReader, estimate_lines
 from inlade.formats.fixed_width import Columns, LineCheck, parse_widths
 from inlade.formats.registry import HeaderTest, OpenFile, empty_file
 from inlade.messages import advice, option, spell

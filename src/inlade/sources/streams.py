@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 import pyarrow as pa
 
 from inlade.errors import FeedError
-from inlade.formats.batches import DAMAGE, check_ratio
+from inlade.formats.batches import ALWAYS_ALLOWED_PACKED, DAMAGE, check_ratio
 from inlade.formats.registry import ZIP_START, OpenFile, format_by_extension, is_workbook
 from inlade.model.urls import is_url
 from inlade.sources.archives import check_index, members, open_archive, open_member, split_member
@@ -90,6 +90,7 @@ def _decompressed(file: OpenFile) -> OpenFile:
             inner = _peeked(file.name, stream, kind, file.resources, cast(_PeekedStream, file.stream))
             if any(again.match(inner.start) for again, _ in _COMPRESSIONS.values()):
                 raise FeedError(f"{file.name} is packed twice, and the limit is once. Unpack it first.")
+            cast(_PeekedStream, inner.stream).unpack_ahead()
             return inner
     return file
 
@@ -118,14 +119,15 @@ class _PeekedStream(io.BufferedIOBase):
         self, path: str, start: bytes, rest: IO[bytes], kind: str, packed: "_PeekedStream | None"
     ) -> None:
         self.taken = 0
-        self._path, self._start, self._rest = path, start, rest
+        self._path, self._rest = path, rest
+        self._start = memoryview(start)
         self._kind, self._packed = kind, packed
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is None or size < 0:
             return b"".join(iter(lambda: self.read(2**20), b""))
-        start = self._start[:size]
-        self._start = self._start[len(start) :]
+        start = bytes(self._start[:size])
+        self._start = self._start[len(start) :] or memoryview(b"")
         with _reading(self._path, self._kind):
             data = start + self._rest.read(size - len(start)) if size > len(start) else start
         self.taken += len(data)
@@ -133,10 +135,20 @@ class _PeekedStream(io.BufferedIOBase):
             check_ratio(self._packed.taken, self.taken, self._path)
         return data
 
+    def unpack_ahead(self) -> None:
+        """Refuse a decompression bomb before a reader spends minutes on the part that is always allowed."""
+        assert self._packed is not None
+        ahead = bytearray(self._start)
+        with _reading(self._path, self._kind):
+            while self._packed.taken <= ALWAYS_ALLOWED_PACKED and (data := self._rest.read(_CHUNK_BYTES)):
+                ahead += data
+                check_ratio(self._packed.taken, len(ahead), self._path)
+        self._start = memoryview(ahead)
+
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         if whence == os.SEEK_CUR:
             offset -= len(self._start)
-        self._start = b""
+        self._start = memoryview(b"")
         return self._rest.seek(offset, whence)
 
     def tell(self) -> int:

@@ -10,17 +10,18 @@ from inlade.errors import FeedError, OptionError, UsageError
 from inlade.formats.batches import MAX_COLUMNS, check_width
 from inlade.formats.csv.header_guess import guess_header, guessed_position
 from inlade.formats.csv.records import (
-    BLANKS,
+    MAX_CELLS,
     Dialect,
     Record,
     RowShape,
+    TooManyCellsError,
     UnclosedQuoteError,
     filled_cells,
     filled_width,
     is_blank,
     split_records,
 )
-from inlade.formats.encodings import TextReader
+from inlade.formats.encodings import BLANKS, TextReader
 from inlade.formats.registry import HeaderTest, empty_file
 from inlade.messages import advice, option
 from inlade.model.feeds import ReadOptions
@@ -32,6 +33,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+")
 _SAMPLE_BYTES = 2**17
 _SAMPLE_ROWS = 100
+_LONGEST_NAME = 2**12  # with a wrong delimiter, one cell may be a line of many megabytes
 
 
 @frozen
@@ -57,7 +59,7 @@ def read_header(text: TextReader, options: ReadOptions, usual_delimiter: str, is
         delimiter, taken = _fit_names(samples, options, text.name)
         header = Record(0, 0, list(options.column_names), badly_quoted=False)
     else:
-        knows = cache(is_known)
+        knows = cache(lambda cell: len(cell) <= _LONGEST_NAME and is_known(cell))
         searches = (
             HeaderSearch(*sample, knows, search=options.header_row is None) for sample in samples.items()
         )
@@ -65,6 +67,8 @@ def read_header(text: TextReader, options: ReadOptions, usual_delimiter: str, is
         delimiter, taken = search.delimiter, search.header_position(text.name) + 1
         header = search.rows[taken - 1]
     above, below = samples[delimiter][:taken], samples[delimiter][taken:]
+    if len(header.cells) > MAX_CELLS:
+        raise TooManyCellsError(text.name, header.line)
     if header.badly_quoted:
         raise FeedError(
             f"{text.name}, line {header.line}: the header has a quote that is not closed at the end of its "
@@ -104,8 +108,7 @@ def sample_rows(text: TextReader, options: ReadOptions, usual_delimiter: str) ->
         raise UsageError(advice("{escape} and {delimiter} cannot both be {}.", repr(escape)))
     if options.header_row is not None:
         _skip_to_stated_row(text, options.header_row)
-    while (line := text.peek(1)) and not line.decode().strip(BLANKS + ",;|\r\n"):
-        text.skip(len(line), 1)
+    text.skip_blank_lines(",;|")
 
     lines = [line.decode() for line in text.peek(_SAMPLE_BYTES).splitlines(keepends=True)]
     candidates = [stated] if stated else dict.fromkeys((usual_delimiter, *_DELIMITERS))
@@ -225,11 +228,16 @@ def _sample(lines: list[str], dialect: Dialect, text: TextReader) -> list[Record
     rows: list[Record] = []
     at = 0
     while at < len(lines) and len(rows) < _SAMPLE_ROWS:
+        if not lines[at].strip(f"{BLANKS}{dialect.delimiter}\r\n"):
+            at += 1
+            continue
         line, rest = text.line + at, (lines[index] for index in range(at, len(lines)))
         try:
             row = next(split_records(rest, dialect, text.name, line))
-        except UnclosedQuoteError:  # This may be the wrong delimiter, a title, or the sample's end.
-            row = Record(line, line, lines[at].rstrip("\r\n").split(dialect.delimiter), badly_quoted=True)
+        except (UnclosedQuoteError, TooManyCellsError) as error:
+            # This may be the wrong delimiter, a title, or the sample's end.
+            cells = lines[at].rstrip("\r\n").split(dialect.delimiter, MAX_CELLS)
+            row = Record(line, line, cells, badly_quoted=isinstance(error, UnclosedQuoteError))
         at += row.last_line - row.line + 1
         if not is_blank(row.cells):
             rows.append(row)

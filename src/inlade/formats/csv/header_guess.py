@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from inlade.errors import FeedError
-from inlade.formats.csv.records import BLANKS, Record, filled_cells, filled_width
+from inlade.formats.csv.records import Record, filled_cells, filled_width
+from inlade.formats.encodings import BLANKS
 from inlade.messages import advice, option
 
 _MAX_TITLE_ROWS = 10

@@ -14,7 +14,7 @@ import pyarrow.csv
 from inlade.formats.batches import BATCH_BYTES, MAX_COLUMNS, MAX_ROW_BYTES, column_names, feed_batch
 from inlade.formats.csv.header import Header, read_header
 from inlade.formats.csv.records import (
-    BLANKS,
+    MAX_CELLS,
     Dialect,
     Record,
     csv_reader,
@@ -24,7 +24,7 @@ from inlade.formats.csv.records import (
     short_row_fault,
     with_escape_advice,
 )
-from inlade.formats.encodings import TextReader, count_lines, estimate_lines
+from inlade.formats.encodings import BLANKS, TextReader, count_lines, estimate_lines
 from inlade.formats.registry import HeaderTest, OpenFile
 from inlade.model import arrays
 from inlade.model.feeds import Feed, Layout, ReadOptions
@@ -182,6 +182,8 @@ def parse_block(block: bytes, lines: int, delimiter: str, quote: str | None = '"
     if b"\0" in block or (quote and not _is_plainly_quoted(block, delimiter, quote)):
         return None
     first_line = next(_LINE.finditer(block))[0].decode()
+    if len(first_line) > MAX_CELLS and first_line.count(delimiter) > MAX_CELLS:
+        return None
     width = len(next(csv_reader([first_line], Dialect(delimiter, quote))))
     if not 0 < width <= MAX_COLUMNS + 1:
         return None

@@ -4,20 +4,21 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from inlade.errors import FeedError
-from inlade.formats.batches import MAX_ROW_BYTES
+from inlade.formats.batches import MAX_COLUMNS, MAX_ROW_BYTES
 from inlade.formats.csv.escapes import Escapes, hidden_line_ends
-from inlade.formats.encodings import TextReader, row_too_long
+from inlade.formats.encodings import BLANKS, TextReader, row_too_long
 from inlade.messages import advice, option, spell
 from inlade.model.feeds import ReadOptions
 from inlade.model.frozen import frozen
 
 BAD_QUOTING = "text follows a closing quote; a quote inside a quoted cell must be doubled"
 
-# What a cell that looks empty may hold. Joined files have byte order marks inside; DOS ends with Ctrl-Z.
-BLANKS = " \t\xa0\ufeff\x1a"
+# A row's cells, the empty ones included. Spreadsheets pad rows to 16,384.
+MAX_CELLS = 2**16
 
 _BACKSLASH = option("escape", "'\\'")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -59,6 +60,16 @@ class UnclosedQuoteError(FeedError):
                 if f"\\{quote}" in record
                 else ""
             )
+        )
+
+
+class TooManyCellsError(FeedError):
+    """A row is not split, as its cells would take many times the memory of its text."""
+
+    def __init__(self, name: str, line: int) -> None:
+        super().__init__(
+            f"{name}, line {line}: the row has more than {MAX_CELLS:,} cells, and the limit is "
+            f"{MAX_COLUMNS:,} columns. " + advice("Check the file's line ends, and {delimiter}.")
         )
 
 
@@ -118,7 +129,8 @@ def filled_width(row: Record) -> int:
 
 
 def read_records(text: TextReader, dialect: Dialect, size: int, max_rows: int) -> list[Record]:
-    """Consume up to `max_rows` records that start in the next `size` bytes, including blank ones."""
+    """Consume up to `max_rows` records that start in the next `size` bytes, even some blank ones."""
+    text.skip_blank_lines(dialect.delimiter, dialect.quote)
     lines = _Lines(text, size)
     records = []
     for record in split_records(lines, dialect, text.name, text.line):
@@ -142,6 +154,8 @@ def split_records(lines: Iterator[str], dialect: Dialect, name: str, line: int) 
             return
         except _RowTooLongError:
             raise row_too_long(name, line) from None
+        except _RowTooWideError:
+            raise TooManyCellsError(name, line) from None
         except csv.Error:
             cells, badly_quoted = _cells_as_written("".join(record_lines), dialect, name, line), True
         count = len(record_lines)
@@ -161,6 +175,10 @@ def csv_reader(lines: Iterable[str], dialect: Dialect) -> Iterator[list[str]]:
 
 
 class _RowTooLongError(Exception):
+    pass
+
+
+class _RowTooWideError(Exception):
     pass
 
 
@@ -198,19 +216,37 @@ def _tracked_lines(
     """Feed lines to `csv`, keeping those of the current record and limiting its size."""
     delimiter, quote, _ = dialect
     spaced_before, spaced_after = f" {quote}", f"{quote} "
-    size = 0
+    size = cells = 0
     for line in lines:
         if escapes:
             line = escapes.hide(line, lines, in_quotes=bool(record_lines))
         size = size + len(line) if record_lines else len(line)
         if size > MAX_ROW_BYTES:
             raise _RowTooLongError
+        if size > MAX_CELLS:  # no shorter record can have too many
+            cells = (cells if size - len(line) > MAX_CELLS else 0) + _cell_ends(
+                line, dialect, bool(record_lines)
+            )
+            if cells >= MAX_CELLS:
+                raise _RowTooWideError
         if quote and quote in line and delimiter != " " and (spaced_before in line or spaced_after in line):
             # The reader asks for a record's second line only from inside quotes.
             opening = quote if record_lines else ""
             line = _padded_cell(delimiter, quote).sub(r"\1\2\3", opening + line)[len(opening) :]
         record_lines.append(line)
         yield line
+
+
+def _cell_ends(line: str, dialect: Dialect, in_quotes: bool) -> int:
+    """Count the delimiters that end a cell, up to MAX_CELLS."""
+    delimiter, quote, _ = dialect
+    if not quote or delimiter not in line:
+        return line.count(delimiter)
+    d, q, spaces = re.escape(delimiter), re.escape(quote), "" if delimiter == " " else " *+"
+    cells = re.finditer(
+        rf"(?:{spaces}{q}(?:[^{q}]++|{q}{q})*+{q}?)?+[^{d}]*+({d})?", quote * in_quotes + line
+    )
+    return sum(bool(cell[1]) for cell in islice(cells, MAX_CELLS))
 
 
 @cache

@@ -10,8 +10,7 @@ from json import JSONDecodeError
 
 from inlade.errors import FeedError
 from inlade.formats.api_pages import Envelope
-from inlade.formats.csv.records import BLANKS
-from inlade.formats.encodings import TextReader
+from inlade.formats.encodings import BLANKS, TextReader
 from inlade.formats.json.item_lines import ItemLines
 from inlade.formats.json.records import JsonRecords, steps_of, too_deep
 from inlade.formats.json.scanner import RUN_LENGTH, Run, Scanner

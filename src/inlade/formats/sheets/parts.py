@@ -40,9 +40,9 @@ _TAG = re.compile(rb"<(?:\w+:)?(row|c)\b([^>]*)>")
 _CELL_END = re.compile(rb"</(?:\w+:)?c>")
 _ROW_END = re.compile(rb".*</(?:\w+:)?row>", re.S)
 _PLAIN_PLACE = re.compile(rb'<c r="([A-Z]{1,3})([1-9][0-9]{0,6})"')
-# A number of up to 15 digits, one with a point or an exponent, or text.
+# A number of up to 15 characters, one with a point or an exponent, or text.
 _PLAIN_CONTENT = (
-    rf"<v>(?:-?[^<]{{0,{EXACT_DIGITS}}}|[^<]*[^<0-9-][^<]*)</v>"
+    rf"<v>(?:[^<]{{0,{EXACT_DIGITS}}}|[^<]*[^<0-9-][^<]*)</v>"
     r'|<is><t(?: xml:space="preserve")?>[^<]*</t></is>'
 )
 
