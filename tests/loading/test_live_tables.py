@@ -1,5 +1,6 @@
 """Loads beside an application that locks rows: no deadlock, no lost update, and Inlade gives way."""
 
+import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from support.clients import clients, shuffled_rows
-from support.loads import counts, lines
+from support.loads import counts, lines, rejected_lines
 
 import inlade
 from inlade.loading.write import apply, send_batch
@@ -84,8 +85,14 @@ def give_ways(monkeypatch):
 @servers
 @pytest.mark.parametrize(
     ("key", "options"),
-    [("bigint", {}), ("varchar(20)", {}), ("bigint", {"writers": 2}), ("bigint", {"prune": True})],
-    ids=["integers", "texts", "writers", "pruning"],
+    [
+        ("bigint", {}),
+        ("varchar(20)", {}),
+        ("bigint", {"writers": 2}),
+        ("bigint", {"prune": True}),
+        ("bigint", {"commit_every": 2000}),
+    ],
+    ids=["integers", "texts", "writers", "pruning", "parts"],
 )
 def test_clients_that_lock_in_key_order_meet_no_deadlock(db, load, monkeypatch, key, options):
     monkeypatch.setattr(apply, "_CHUNK_ROWS", 4000)
@@ -115,6 +122,37 @@ def test_nor_do_they_beside_impex_and_undo(db, write, cli):
         assert (done.returncode, db.rows("select distinct qty from item")) == (0, [(5,)]), done.stderr
         assert inlade.undo(1, into=db.url).status == "succeeded"
     assert db.rows("select distinct qty from item") == [(0,)]
+    assert_unharmed(db, traffic)
+
+
+@pytest.mark.slow
+@servers
+def test_nor_beside_documents(db, write):
+    ids = fill(db, 2000)
+    db.execute(
+        "create table sale (code varchar(9) primary key, item_id bigint not null references item (id))"
+    )
+    # Only half of the items change, so the others are first locked as the parents of their new children.
+    items = [{"sku": f"S{n}", "qty": n % 2, "sales": [{"code": f"C{n}"}]} for n in range(2000)]
+    file = write("item.jsonl", "".join(json.dumps(item) + "\n" for item in items))
+    with clients(db.connect, ids[::3], locks_first=True) as traffic:
+        run = inlade.load(file, db.url, key="sku", on_insert={"id": "0"}, child={"sales": "sale"})
+    assert [counts(result) for result in run.imports] == [
+        {"updated": 1000, "unchanged": 1000},
+        {"inserted": 2000},
+    ]
+    assert_unharmed(db, traffic)
+
+
+@pytest.mark.slow
+@servers
+def test_nor_beside_rows_that_must_be_written_against_the_order(db, load):
+    """Each row takes the unique value that the next one gives up."""
+    db.execute(ITEM.format("bigint"))
+    db.execute(f"insert into item values {', '.join(f'({n}, {n}, 0, 0)' for n in range(60))}")
+    with clients(db.connect, range(60)) as traffic:
+        result = load("item", lines("id,sku", [f"{n},{n + 1}" for n in range(60)]), key="id")
+    assert counts(result) == {"updated": 60}
     assert_unharmed(db, traffic)
 
 
@@ -226,12 +264,12 @@ def test_parents_are_locked_in_key_order(db, load, monkeypatch):
     fill(db, 3)
     db.execute("create table sale (code varchar(9) primary key, item_id bigint references item (id))")
     with ThreadPoolExecutor() as pool, holding(db, "select 1 from item where id = 2 for update") as other:
-        job = pool.submit(load, "sale", "code,item_id\nA,3\nB,2\nC,1\n")
+        job = pool.submit(load, "sale", "code,item_id\nA,3\nB,2\nC,1\nD,0\nE,7\n")
         wait_for_a_lock(db, job)
         other.execute("select id from item order by id for update skip locked")
         assert list(other.fetchall()) == [(2,), (3,)]
         other.execute("commit")
-        assert counts(job.result()) == {"inserted": 3}
+        assert (job.result().inserted, rejected_lines(job.result())) == (3, [5, 6])
 
 
 @pytest.mark.slow

@@ -13,7 +13,6 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.messages import advice
 from inlade.model.feeds import ROW
 from inlade.model.tables import Check, Kind, UniqueKey
-from inlade.targets.protocol import HANDLE
 
 # Rejects some changes. It takes their relation, the columns at fault, the reason, and SQL for the value.
 Refuse = Callable[[str, Sequence[str], str, str], None]
@@ -121,7 +120,8 @@ class Constraints:
             Probe(table.column(column), equality, name)
             for column, equality, name in zip(key.columns, key.equalities, names, strict=True)
         ]
-        holders = self._snapshots.fetch(table, key.columns, probes, "claims")
+        fetched = tuple(dict.fromkeys([*key.columns, *changes.lasting_key]))
+        holders = self._snapshots.fetch(table, fetched, probes, "claims")
         claimed = [match(f"claims.{name}") for match, name in zip(holders.keys, names, strict=True)]
         stored = [
             match(f"holders.{old(table, column)}")
@@ -129,13 +129,13 @@ class Constraints:
         ]
         taken = f"another row of {table.name} has this {', '.join(key.columns)}"
         equal = " and ".join(f"({one}) = ({other})" for one, other in zip(claimed, stored, strict=True))
-        leaving = f"(select {ROW}, {HANDLE} from {changes.name} where {changes.clears(key.columns)})"
+        leaving = f"(from {changes.name} where {changes.clears(key.columns)})"
         workspace.create(
             "contested",
             f"""
             select claims.*, leaving.{ROW} as leaver
             from claims join {holders.name} as holders on {equal}
-            left join {leaving} as leaving on leaving.{HANDLE}::varchar = holders.{HANDLE}::varchar
+            left join {leaving} as leaving on {changes.same_row("leaving", "holders")}
             """,
         )
         self._refuse("contested where leaver is null", key.columns, taken, shown_values(names))

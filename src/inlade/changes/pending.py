@@ -10,6 +10,7 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.feeds import ROW
 from inlade.model.frozen import frozen
 from inlade.model.tables import ColumnType, Table
+from inlade.targets.protocol import HANDLE
 
 ACTION = "_action"
 
@@ -47,6 +48,20 @@ class PendingChanges:
     @property
     def identity(self) -> tuple[str, ...]:
         return self.table.primary_key or self.key
+
+    @property
+    def lasting_key(self) -> tuple[str, ...]:
+        """The columns that name a stored row even after another session has changed it, if they are known."""
+        table, key = self.table, self.table.lock_key
+        is_known = all(name in self.fetched and not table.column(name).nullable for name in key)
+        return key if is_known and not table.inheritors else ()
+
+    def same_row(self, one: str, other: str) -> str:
+        """SQL that joins two relations of stored rows, which have HANDLE and the `lasting_key`."""
+        pairs = (
+            f"{one}.{old(self.table, name)} = {other}.{old(self.table, name)}" for name in self.lasting_key
+        )
+        return " and ".join(pairs) or f"{one}.{HANDLE}::varchar = {other}.{HANDLE}::varchar"
 
     def before(self, column_name: str) -> str:
         """SQL for the stored value; KEEP if it is not known."""

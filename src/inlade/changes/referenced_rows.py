@@ -185,20 +185,24 @@ class _ReferenceCheck:
             Probe(child.column(name), table.column(referenced).equality, old(table, referenced))
             for name, referenced in zip(key.columns, key.parent_columns, strict=True)
         ]
-        children = self.snapshots.fetch(child, key.columns, probes, parents)
+        is_own = key.child == table.name
+        fetched = tuple(dict.fromkeys([*key.columns, *(changes.lasting_key if is_own else ())]))
+        children = self.snapshots.fetch(child, fetched, probes, parents)
         equal = " and ".join(
             f"({match(f'parents.{probe.sql}')}) = ({match(f'children.{old(child, probe.column.name)}')})"
             for match, probe in zip(children.keys, probes, strict=True)
         )
-        lets_go = changes.clears(key.columns) if key.child == table.name else "false"
+        lets_go = changes.clears(key.columns) if is_own else "false"
+        same_row = (
+            changes.same_row("leaving", "children") if is_own else f"leaving.{HANDLE} = children.{HANDLE}"
+        )
         self.workspace.create(
             "referred",
             f"""
             select distinct parents.{ROW}, leaving.{ROW} as leaver
             from {parents} as parents
             join {children.name} as children on {equal}
-            left join (select {ROW}, {HANDLE} from {changes.name} where {lets_go}) as leaving
-                   on leaving.{HANDLE} = children.{HANDLE}
+            left join (from {changes.name} where {lets_go}) as leaving on {same_row}
             """,
         )
         self.workspace.drop(children.name)

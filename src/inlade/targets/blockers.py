@@ -8,7 +8,7 @@ from inlade.errors import TargetError, UsageError
 from inlade.model.frozen import frozen
 from inlade.model.safe_text import printable
 
-_INTERVAL = 0.25  # seconds. InnoDB renews its list of waits only after a pause
+LOOK_INTERVAL = 0.25  # seconds. InnoDB renews its list of waits only after a pause
 
 
 @frozen
@@ -74,4 +74,4 @@ class BlockerWatch:
             while not stopped.is_set():
                 if (blocker := look()) and not stopped.is_set():
                     self.seen = blocker
-                stopped.wait(_INTERVAL)
+                stopped.wait(LOOK_INTERVAL)

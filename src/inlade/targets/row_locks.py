@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from inlade.errors import TransientError
 from inlade.model.frozen import frozen
 from inlade.model.tables import Kind, Table, TableName
-from inlade.targets.blockers import BlockerWatch, Observer
+from inlade.targets.blockers import LOOK_INTERVAL, Blocker, BlockerWatch, Observer
 from inlade.targets.protocol import MOST_KEYS_SENT, GiveWayError, SortsKeys, Target, lock_timeout_message
 
 # How long a lock is waited for while others are held, in seconds. It doubles for an application whose
@@ -66,6 +66,9 @@ class Locker(Protocol):
 
     def updates_in_order(self, table: Table, count: int) -> bool:
         """Whether an update of so many rows takes them as they are sent, and a savepoint can free them."""
+
+    def is_open(self, blocker: Blocker) -> bool:
+        """Whether the session is still in the transaction in which it was seen."""
 
 
 class LockingTarget(Target, SortsKeys, Protocol):
@@ -128,7 +131,6 @@ class _Attempts:
     failures: int = 0
     out_of_order: int = 0  # those of the failures that polled
     waited: float = 0
-    blocker: str | None = None  # the transaction that blocked the last attempt
 
 
 class RowLocks:
@@ -284,11 +286,12 @@ class RowLocks:
                 attempts.contested = error.table.name
             needs_longer = not error.was_polled or time.monotonic() - started > _PROMPT
         else:
-            # Which row it was is unknown, as it may be one that a trigger writes or a unique value.
-            time.sleep(max(0, min(left, _LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.failures - 1))))
-            transaction = blocker and blocker.transaction
-            needs_longer = transaction is None or transaction != attempts.blocker
-            attempts.blocker = transaction
+            # No row is known, as the lock is a table's, a unique value's, or one that a trigger takes.
+            needs_longer = attempts.failures > 1
+            if blocker and blocker.transaction:
+                self._outlast(blocker, left)
+            else:
+                time.sleep(max(0, min(left, _LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (attempts.failures - 1))))
         attempts.waited += time.monotonic() - started
         if needs_longer:
             most = max(self._first_patience, self._timeout * _MOST_PATIENCE)
@@ -304,6 +307,14 @@ class RowLocks:
             raise BlockedError(self._message(row.table)) from error
         finally:
             self._target.rollback()
+
+    def _outlast(self, blocker: Blocker, seconds: float) -> None:
+        started = time.monotonic()
+        while self._locker.is_open(blocker):
+            if (waited := time.monotonic() - started) > seconds:
+                self._watch.seen = replace(blocker, seconds=blocker.seconds and blocker.seconds + waited)
+                raise BlockedError(self._message())
+            time.sleep(LOOK_INTERVAL)
 
     def _message(self, table: Table | None = None) -> str:
         blocker = self._watch.seen

@@ -73,6 +73,10 @@ class MysqlLocker:
     def updates_in_order(self, table: Table, count: int) -> bool:
         return False  # InnoDB keeps the locks when a savepoint is rolled back
 
+    def is_open(self, blocker: Blocker) -> bool:
+        query = "select trx_id from information_schema.innodb_trx where trx_mysql_thread_id = %s"
+        return str(self.session.value(query, [blocker.session])) == blocker.transaction
+
     def _locking(self, mode: LockMode) -> str:
         if mode is not LockMode.SHARE:
             return "for update"
@@ -89,15 +93,23 @@ class _Rows:
 
     def lock_until_busy(self, start: int) -> int | None:
         first = f"{self.missing} and s.{POSITION} >= {start} order by s.{POSITION} limit 1"
-        position: int | None = self.session.value(f"{first} {self.locking} skip locked")
-        return position
+        while True:
+            position: int | None = self.session.value(f"{first} {self.locking} skip locked")
+            if position is None or not self.session.run(self._missing_at(position)):
+                return position
+            # A row that is not there looks like one that is skipped. There may be many, so all go at once.
+            absent = ", ".join(map(str, {position, *self.session.values(self.missing)}))
+            self.session.run(f"delete from {STAGE} where {POSITION} in ({absent})")
 
     def try_lock(self, position: int) -> bool:
-        row = f"{self.missing} and s.{POSITION} = {position}"
+        row = self._missing_at(position)
         return not self.session.run(f"{row} {self.locking} skip locked") or bool(self.session.run(row))
 
     def wait_for(self, position: int) -> None:
-        self.session.run(f"{self.missing} and s.{POSITION} = {position} {self.locking}")
+        self.session.run(f"{self._missing_at(position)} {self.locking}")
+
+    def _missing_at(self, position: int) -> str:
+        return f"{self.missing} and s.{POSITION} = {position}"
 
 
 @contextmanager
@@ -119,7 +131,7 @@ def _blocker(session: Session, waiter: Session) -> Blocker | None:
     if not rows or sum(row[1] == rows[0][1] for row in rows) > 1:
         return None
     holder, transaction, seconds, _ = rows[0]
-    return _described(session, holder, f"{holder} {transaction}", seconds)
+    return _described(session, holder, str(transaction), seconds)
 
 
 def _described(session: Session, holder: int, transaction: str | None, seconds: int | None) -> Blocker:

@@ -38,7 +38,8 @@ _BLOCKER = """
     with recursive blockers (pid) as (
         select unnest(pg_blocking_pids($1::int)) union select unnest(pg_blocking_pids(pid)) from blockers
     )
-    select pid, backend_xid::text, usename::text, application_name,
+    select pid, (select min(virtualtransaction) from pg_locks where pg_locks.pid = blockers.pid),
+           usename::text, application_name,
            extract(epoch from clock_timestamp() - xact_start)::float8
     from blockers left join pg_stat_activity using (pid) where pid <> $1::int
     order by cardinality(pg_blocking_pids(pid)), xact_start limit 1
@@ -68,6 +69,10 @@ class PostgresLocker:
 
     def updates_in_order(self, table: Table, count: int) -> bool:
         return updates_in_order(self.relation(table.name), count)
+
+    def is_open(self, blocker: Blocker) -> bool:
+        query = "select exists (select from pg_locks where pid = $1::int and virtualtransaction = $2::text)"
+        return bool(self.session.value(query, [blocker.session, blocker.transaction]))
 
 
 @frozen
@@ -131,5 +136,5 @@ def _blocker(session: Session, waiter: Callable[[], int]) -> Blocker | None:
         if not pid:
             return Blocker(None, remedy="It is a prepared transaction: see pg_prepared_xacts.")
         remedy = "A role with pg_read_all_stats would see for how long." if seconds is None else ""
-        return Blocker(pid, f"{pid} {transaction}", user, application, seconds, remedy)
+        return Blocker(pid, transaction, user, application, seconds, remedy)
     return None
