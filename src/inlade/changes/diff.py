@@ -276,6 +276,7 @@ def in_slices(workspace: Workspace, rows: str, position: str, stored: str, equal
     if size is None or workspace.count(stored) <= size:
         yield with_stored(rows, stored, equal)
         return
+    workspace.make_table(stored)
     workspace.create(
         "pairs",
         f"select {position} as sought, {stored}.rowid as stored_at from {rows} join {stored} on {equal}",

@@ -187,7 +187,9 @@ class Planner:
         if not binding.key:
             return None
         probes = [Probe(part.column, part.equality, part.value.slot) for part in binding.key]
-        snapshot = self.snapshots.fetch(binding.table, columns_to_fetch(binding), probes, "live", lock)
+        snapshot = self.snapshots.fetch(
+            binding.table, columns_to_fetch(binding), probes, "live", lock, may_be_view=not binding.period
+        )
         if match := partial_match(binding):
             slots = [probe.sql for probe in probes]
             return match.narrow(self.workspace, self.snapshots.target, snapshot, "live", slots)

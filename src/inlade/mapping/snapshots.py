@@ -82,7 +82,7 @@ class Snapshots:
 
         def work() -> None:
             try:
-                future.set_result(self._load(table, columns, None, lock=False))
+                future.set_result(self._load(table, columns, None, lock=False, may_hold=True))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -96,12 +96,23 @@ class Snapshots:
             self._prefetch.exception()
 
     def fetch(
-        self, table: Table, columns: Sequence[str], probes: Sequence[Probe], rows: str, lock: bool = False
+        self,
+        table: Table,
+        columns: Sequence[str],
+        probes: Sequence[Probe],
+        rows: str,
+        lock: bool = False,
+        may_be_view: bool = False,
     ) -> Snapshot:
-        """Fetch at least the stored rows that match some row of the relation `rows` by `probes`."""
+        """Fetch at least the stored rows that match some row of the relation `rows` by `probes`.
+
+        With `may_be_view`, the caller needs no `rowid` and changes no row, which may spare a copy.
+        """
         target = self.target
         if self._prefetch is not None and self._prefetched == (table.name, tuple(columns)):
             name, self._prefetch = self._prefetch.result(), None
+            if not may_be_view:
+                self._workspace.make_table(name)
         else:
             among = self._search_values(table, probes, rows, lock)
             name = self._load(table, columns, among, lock and among is not None)
@@ -137,11 +148,17 @@ class Snapshots:
         )
         return values.rename_columns([probe.column.name for probe in usable])
 
-    def _load(self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool) -> str:
+    def _load(
+        self, table: Table, columns: Sequence[str], among: pa.Table | None, lock: bool, may_hold: bool = False
+    ) -> str:
         writes = [part for part in self._dry_run_writes if part.table == table.name]
         wanted = list(dict.fromkeys([*columns, *(name for part in writes for name in part.identity)]))
         name = self._workspace.unique_name("stored")
-        self._workspace.load(name, self._renamed(table, wanted, among, lock))
+        batches = self._renamed(table, wanted, among, lock)
+        if may_hold and not writes:
+            self._workspace.hold(name, batches, len(table.columns) + 1)
+        else:
+            self._workspace.load(name, batches)
         for part in writes:
             self._replay(name, table, wanted, part)
         return name

@@ -4,6 +4,7 @@ import copy
 import itertools
 import os
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ _MOST_BYTES_BEFORE_REUSE = 1 << 20
 _FEW_COLUMNS = 32
 # A thread holds a block of each column that it reads or writes, which a join leaves out of its budget.
 _BYTES_PER_COLUMN = 1 << 20
+_LEAST_MEMORY_TO_LEND = 256 << 20  # with less, DuckDB needs all that it has
 
 # Opening a database takes as long as a small import's work in it, so one that has held little is reused.
 _spare: dict[tuple[int, int], duckdb.DuckDBPyConnection] = {}  # by process id and memory
@@ -77,6 +79,8 @@ class Workspace:
         self._columns = _FEW_COLUMNS  # of the widest rows that were appended
         self._settings = ""  # for each connection
         self._names = itertools.count()
+        self._limit = memory  # DuckDB's, before any is lent
+        self._lent: dict[str, int] = {}  # the bytes of each relation that `hold` keeps in Arrow
         self._keeps_cells_whole = False
         self.memory_limit = memory_limit
         self.large_cells = LargeCells(folder.parent)
@@ -173,7 +177,11 @@ class Workspace:
 
     def drop(self, *tables: str) -> None:
         for name in tables:
-            self.run(f"drop table if exists {name}")
+            if name in self._lent:
+                self.run(f"drop view {name}")
+                self._lend(name, None)
+            else:
+                self.run(f"drop table if exists {name}")
 
     def load(self, name: str, batches: Iterable[pa.Table | pa.RecordBatch]) -> None:
         """Make a table of one or more batches."""
@@ -181,6 +189,44 @@ class Workspace:
         for gathered in self.gathered(batches):
             self.using(gathered, statement)
             statement = f"insert into {name} from batch"
+
+    def hold(self, name: str, batches: Iterator[pa.RecordBatch], columns: int) -> None:
+        """Like `load`, but rows that fit in a part of DuckDB's memory are not copied, and make a view.
+
+        It can be scanned and dropped. `columns` is the width of the rows that it will be joined with.
+        """
+        if columns > _FEW_COLUMNS or self._memory < _LEAST_MEMORY_TO_LEND:
+            return self.load(name, batches)
+        room, size, taken = self._memory // 4, 0, deque[pa.RecordBatch]()
+        self._lend(name, room)
+        while size <= room and (batch := next(batches, None)) is not None:
+            taken.append(batch)
+            size += batch.get_total_buffer_size()
+        if size > room or not any(map(len, taken)):
+            self._lend(name, None)
+            return self.load(name, itertools.chain((taken.popleft() for _ in range(len(taken))), batches))
+        rows = self._admitted(pa.Table.from_batches(taken))
+        with storage_errors():
+            self._connection().from_arrow(Stream(rows)).create_view(name)
+        return self._lend(name, size)
+
+    def make_table(self, name: str) -> None:
+        """Copy what `hold` has kept as a view, so that it has a `rowid` and can be changed."""
+        if name in self._lent:
+            self.create(f"{name}_copy", f"from {name}")
+            self.drop(name)
+            self.run(f"alter table {name}_copy rename to {name}")
+
+    def _lend(self, name: str, size: int | None) -> None:
+        """Take memory from DuckDB for rows that stay in Arrow, or with None give it back."""
+        if size is None:
+            del self._lent[name]
+        else:
+            self._lent[name], self._reuse_budget = size, 0
+        self._set_limit()
+
+    def _set_limit(self) -> None:
+        self.run(f"set memory_limit = '{self._limit - sum(self._lent.values())}B'")
 
     def gathered(self, batches: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[pa.Table]:
         """Join batches into larger tables: DuckDB takes one large insert four times as fast as small ones."""
@@ -200,6 +246,15 @@ class Workspace:
 
     def using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
         """Run a statement that reads the rows as `batch`."""
+        batch = self._admitted(batch)
+        connection = self._connection()
+        with storage_errors():
+            connection.register("batch", Stream(batch))
+            connection.execute(sql)
+            connection.unregister("batch")
+
+    def _admitted(self, batch: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+        """Note the size of rows that come in, and return them as DuckDB is to see them."""
         if not self._keeps_cells_whole:
             with storage_errors():
                 batch = self.large_cells.set_aside(batch)
@@ -207,11 +262,7 @@ class Workspace:
             self.row_bytes = max(self.row_bytes, batch.get_total_buffer_size() // max(batch.num_rows, 8))
         self._reuse_budget -= batch.get_total_buffer_size()
         self.prepare_for_width(batch.num_columns)
-        connection = self._connection()
-        with storage_errors():
-            connection.register("batch", Stream(batch))
-            connection.execute(sql)
-            connection.unregister("batch")
+        return batch
 
     def prepare_for_width(self, columns: int) -> None:
         """Prepare for wide rows: make sorts and joins spill sooner, and use fewer threads if need be."""
@@ -223,8 +274,9 @@ class Workspace:
         threads = max(1, min(self._threads, 6 * eighth // held))
         self._working_memory = max(2 * eighth, 7 * eighth - threads * held)
         self._settings = f"set operator_memory_limit = '{self._working_memory}B';"
-        self._threads, self._reuse_budget = threads, 0
-        self.run(f"set threads = {threads}; set memory_limit = '{memory}B'")
+        self._threads, self._limit, self._reuse_budget = threads, memory, 0
+        self.run(f"set threads = {threads}")
+        self._set_limit()
 
     def most_rows_at_once(self) -> int | None:
         """How many rows a join or sort may take, if they are too wide for it to spill."""
