@@ -165,7 +165,8 @@ def test_a_parent_that_is_being_deleted_gets_no_child(pg, load):
     assert pg.value(ORPHANS) == 0
 
 
-def test_a_parent_cannot_be_deleted_between_the_check_and_commit(pg, load):
+def test_a_parent_cannot_be_deleted_between_the_check_and_commit(pg, load, monkeypatch):
+    monkeypatch.setattr("inlade.targets.row_locks.FIRST_PATIENCE", 30)  # or the load would give way
     waiting = "select count(*) from pg_locks where not granted"
     with ThreadPoolExecutor() as pool, pg.connect() as blocker, pg.connect() as deleter:
         # The load's COPY waits for this row's key, with its parents checked and its own rows unseen.

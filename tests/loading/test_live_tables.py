@@ -196,6 +196,25 @@ def locks_rows_before(db, load, monkeypatch, ids, mode):
         assert counts(job.result()) == {f"{mode}d": len(ids)}
 
 
+@servers
+def test_a_row_that_has_changed_is_locked_in_its_turn(db, load, monkeypatch):
+    """It is written in a later round, when the application may hold it and wait for a row after it."""
+    fill(db, 1500)
+    write, free = send_batch._TargetWriter.write, []
+
+    def change_and_write(self, batch):
+        if not free:
+            db.execute("update item set hits = 1 where id = 1")
+        written = write(self, batch)
+        free.append(db.rows("select id from item for update skip locked"))
+        return written
+
+    monkeypatch.setattr(send_batch._TargetWriter, "write", change_and_write)
+    assert counts(update(load, feed(db))) == {"updated": 1500}
+    assert free == [[], []]
+    assert db.rows("select qty, hits from item where id = 1") == [(5, 1)]
+
+
 @pytest.mark.parametrize("db", ["postgresql", "mysql", "pooled"], indirect=True)
 @pytest.mark.parametrize("count", [20, pytest.param(1500, marks=pytest.mark.slow)])
 def test_a_load_lets_go_while_it_waits_for_a_row(db, load, give_ways, count):

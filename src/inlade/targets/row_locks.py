@@ -309,11 +309,9 @@ class RowLocks:
             self._target.rollback()
 
     def _outlast(self, blocker: Blocker, seconds: float) -> None:
-        started = time.monotonic()
-        while self._locker.is_open(blocker):
-            if (waited := time.monotonic() - started) > seconds:
-                self._watch.seen = replace(blocker, seconds=blocker.seconds and blocker.seconds + waited)
-                raise BlockedError(self._message())
+        """Another attempt follows even if the time runs out, as a lock may end before its transaction."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and self._locker.is_open(blocker):
             time.sleep(LOOK_INTERVAL)
 
     def _message(self, table: Table | None = None) -> str:

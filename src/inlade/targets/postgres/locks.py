@@ -38,7 +38,7 @@ _BLOCKER = """
     with recursive blockers (pid) as (
         select unnest(pg_blocking_pids($1::int)) union select unnest(pg_blocking_pids(pid)) from blockers
     )
-    select pid, (select min(virtualtransaction) from pg_locks where pg_locks.pid = blockers.pid),
+    select pid, (select min(virtualxid) from pg_locks where pg_locks.pid = blockers.pid and granted),
            usename::text, application_name,
            extract(epoch from clock_timestamp() - xact_start)::float8
     from blockers left join pg_stat_activity using (pid) where pid <> $1::int
@@ -71,7 +71,7 @@ class PostgresLocker:
         return updates_in_order(self.relation(table.name), count)
 
     def is_open(self, blocker: Blocker) -> bool:
-        query = "select exists (select from pg_locks where pid = $1::int and virtualtransaction = $2::text)"
+        query = "select exists (select from pg_locks where pid = $1::int and virtualxid = $2::text)"
         return bool(self.session.value(query, [blocker.session, blocker.transaction]))
 
 
@@ -135,6 +135,7 @@ def _blocker(session: Session, waiter: Callable[[], int]) -> Blocker | None:
     for pid, transaction, user, application, seconds in session.run(_BLOCKER, [waiter()]):
         if not pid:
             return Blocker(None, remedy="It is a prepared transaction: see pg_prepared_xacts.")
-        remedy = "A role with pg_read_all_stats would see for how long." if seconds is None else ""
+        is_hidden = transaction and seconds is None
+        remedy = "A role with pg_read_all_stats would see for how long." if is_hidden else ""
         return Blocker(pid, transaction, user, application, seconds, remedy)
     return None
