@@ -134,3 +134,12 @@ def test_a_source_needs_only_select(server, clerk, lite):
     lite.execute("create table first (k text primary key)")
     outcome = clerk.needs(["select on first"], lambda: inlade.load(clerk.url, lite.url, from_table="first"))
     assert outcome == {"inserted": 1}
+
+
+def test_a_deep_tree_needs_no_right_to_its_sequence(server, clerk):
+    server.execute(TREE)
+    clerk.may("select, insert on node")
+    chain = [("n00", None), *((f"n{level + 1:02}", f"n{level:02}") for level in range(30))]
+    run = clerk.load("node", "code,parent\n" + "".join(f"{code},{parent or ''}\n" for code, parent in chain))
+    assert counts(*run.imports) == {"inserted": 31}
+    assert server.rows(LINKS) == chain

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -13,9 +13,17 @@ import pyarrow.compute as pc
 from inlade.changes.cascades import Cascade, WatchedCascade
 from inlade.changes.change_set import ChangeSetWriter, Subject
 from inlade.changes.pending import ACTION, CYCLE, Action, PendingChanges, WriteOrder, new
-from inlade.errors import GuardError
+from inlade.errors import GuardError, TargetError, TransientError
 from inlade.loading.transaction import Transaction
-from inlade.loading.write.chunks import by_action, chunks, halves, has_cycles, one_ahead
+from inlade.loading.write.chunks import (
+    by_action,
+    chunks,
+    halves,
+    has_cycles,
+    is_chain,
+    one_ahead,
+    single_waves,
+)
 from inlade.loading.write.in_parts import PartChecks, pieces, without
 from inlade.loading.write.key_order import key_order
 from inlade.loading.write.locking import noting_needs
@@ -207,10 +215,36 @@ class _Applier:
                     chunk = next(queue, None)
                 if chunk is None:
                     return
-                if len(ready := self._ready(chunk, writer)):
-                    self._write(ready, writer, recorder, frees_moved_rows)
+                for part in self._write_chain(chunk, writer, recorder) if is_chain(chunk) else [chunk]:
+                    if len(ready := self._ready(part, writer)):
+                        self._write(ready, writer, recorder, frees_moved_rows)
                 if self._options.on_rows:
                     self._options.on_rows(len(chunk))
+
+    def _write_chain(self, chain: pa.Table, writer: Writer, recorder: ChangeSetWriter) -> Iterable[pa.Table]:
+        """Write all the rows at once, or else none. Return the waves that are left."""
+        ids = replace(self._pending_ids, known=dict(self._pending_ids.known))
+        try:
+            with writer.savepoint():
+                rows, lacking = ids.resolved(ids.with_ids_ahead(ids.with_numbers(chain, writer), writer))
+                if lacking or self._blocked(rows):
+                    return single_waves(chain)
+                [written] = self._send(rows, writer)
+                if written.cascade or len(written.origins) < len(rows):
+                    raise _RowsMovedError([written])
+        except TransientError:
+            raise
+        except (TargetError, _RowsMovedError):  # such as a bad row, or no right to draw ids ahead
+            return single_waves(chain)
+        self._record(rows, [written], recorder)
+        return ()
+
+    def _blocked(self, chunk: pa.Table) -> set[int]:
+        """Return the rows that need an unwritten one."""
+        if not (self._unwritten and self._options.order):
+            return set()
+        vital = self._options.order.vital
+        return {row for row in chunk[ROW].to_pylist() if not self._unwritten.isdisjoint(vital.get(row, ()))}
 
     def _ready(self, chunk: pa.Table, writer: Writer) -> pa.Table:
         """Return the rows that have all they need, with real values for their stand-ins."""
@@ -218,10 +252,7 @@ class _Applier:
         if has_cycles(chunk):
             chunk = self._pending_ids.with_ids_ahead(chunk, writer)
         chunk, lacking = self._pending_ids.resolved(chunk)
-        blocked = set(lacking)
-        if self._unwritten and self._options.order:
-            vital = self._options.order.vital
-            blocked |= {r for r in chunk[ROW].to_pylist() if not self._unwritten.isdisjoint(vital.get(r, ()))}
+        blocked = {*lacking, *self._blocked(chunk)}
         if not blocked:
             return chunk
         left_out = pc.is_in(chunk[ROW], pa.array(blocked, pa.int64()))

@@ -1,6 +1,6 @@
 """Cuts pending changes into chunks, in an order in which they can be written."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import groupby
@@ -18,6 +18,7 @@ from inlade.targets.protocol import HANDLE
 # Fewer inserts than this keep the feed's order, so that ids follow it. More go faster in the key's order.
 _WORTH_SORTING = 10_000
 _WAVE = "_wave"
+_WORTH_CHAINING = 20  # waves
 
 
 def chunks(
@@ -28,7 +29,7 @@ def chunks(
     size: int,
     key_order: str,
 ) -> Generator[pa.Table, None, None]:
-    """Yield chunks of up to `size` rows. Each has one action, or else whole cycles.
+    """Yield chunks of up to `size` rows. Each has one action, or else whole cycles. See also `is_chain`.
 
     Deletes and updates that wait for no other row come in `key_order`, which is an ORDER BY list.
     """
@@ -74,6 +75,18 @@ def by_action(chunk: pa.Table, updates_first: bool = False) -> Iterator[tuple[Ac
 
 def has_cycles(chunk: pa.Table) -> bool:
     return CYCLE in chunk.column_names and not chunk[CYCLE].null_count
+
+
+def is_chain(chunk: pa.Table) -> bool:
+    """Whether the chunk holds the inserts or the deletes of many waves, as for the levels of a deep tree.
+
+    One statement can write those, as it can a cycle. If that fails, write its `single_waves`.
+    """
+    return _WAVE in chunk.column_names and not has_cycles(chunk) and chunk[_WAVE][0] != chunk[_WAVE][-1]
+
+
+def single_waves(rows: pa.Table) -> Iterator[pa.Table]:
+    return _runs(rows, zip(rows[_WAVE].to_pylist(), _kinds(rows), strict=True))
 
 
 def halves(chunk: pa.Table) -> list[pa.Table]:
@@ -132,7 +145,7 @@ def _waves(workspace: Workspace, changes: PendingChanges, size: int) -> Iterator
         order by {_WAVE}, {CYCLE}, {ACTION}, {ROW}
     """
     for rows in _whole_cycles(workspace.batches(query, size)):
-        yield from _split(rows)
+        yield from single_waves(rows) if changes.table.has_triggers else _with_chains(rows)
 
 
 def _whole_cycles(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -148,10 +161,22 @@ def _whole_cycles(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         yield carried
 
 
-def _split(rows: pa.Table) -> Iterator[pa.Table]:
-    kinds = pc.if_else(rows[CYCLE].is_valid(), "cycle", rows[ACTION])
+def _with_chains(rows: pa.Table) -> Iterator[pa.Table]:
+    for alike in _runs(rows, _kinds(rows)):
+        waves = alike[_WAVE][-1].as_py() - alike[_WAVE][0].as_py() + 1
+        if waves >= _WORTH_CHAINING and _kinds(alike[:1])[0] in (Action.INSERT, Action.DELETE):
+            yield alike
+        else:
+            yield from single_waves(alike)
+
+
+def _kinds(rows: pa.Table) -> list[str]:
+    return list(pc.if_else(rows[CYCLE].is_valid(), "cycle", rows[ACTION]).to_pylist())
+
+
+def _runs(rows: pa.Table, labels: Iterable[object]) -> Iterator[pa.Table]:
     start = 0
-    for _, members in groupby(zip(rows[_WAVE].to_pylist(), kinds.to_pylist(), strict=True)):
+    for _, members in groupby(labels):
         length = sum(1 for _ in members)
         yield rows.slice(start, length)
         start += length
