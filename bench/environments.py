@@ -14,7 +14,9 @@ PEERS = CHECKOUT / "bench" / "peers"
 def inlade_environment() -> Path:
     """The checkout as it is now, built afresh, with only what it needs to run."""
     lock = CHECKOUT / "requirements.lock"
-    return _environment("inlade", "--constraint", lock, "--reinstall-package", "inlade", f"{CHECKOUT}[mysql]")
+    return _environment(
+        "inlade", "--constraint", lock, "--reinstall-package", "inlade", f"{CHECKOUT}[excel,mysql]"
+    )
 
 
 @cache

@@ -1,7 +1,9 @@
 """Feeds of awkward shapes, each beside an ordinary one: CPU time and memory must follow the cells sent."""
 
+import bz2
 import csv
 import hashlib
+import json
 import random
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 import psycopg
+import xlsxwriter
 
 from bench.environments import inlade_environment
 from bench.markdown import table
@@ -19,6 +22,7 @@ from bench.options import BenchmarkError, Options
 from bench.stock.shops import PostgresShop, postgres_shop
 
 LEVELS = 1500
+STOCK = "create table stock (code text primary key, site text, qty int, spare int, status text)"
 MEMORY_LIMIT = 10**9  # the default
 
 
@@ -149,11 +153,89 @@ def _load_cells(loads: Loads, count: int, size: int) -> dict[str, Measurement]:
     return measured
 
 
+def _stock(count: int) -> list[dict[str, object]]:
+    dice = random.Random(0)
+    return [
+        {
+            "code": f"P-{row:08}",
+            "site": f"W{row % 50}",
+            "qty": dice.randrange(1000),
+            "spare": row % 7,
+            "status": "in",
+        }
+        for row in dice.sample(range(count), count)
+    ]
+
+
+def _write_records(path: Path, records: Sequence[dict[str, object]]) -> None:
+    rows = [list(records[0]), *(list(record.values()) for record in records)]
+    if path.suffix == ".xlsx":
+        with xlsxwriter.Workbook(path) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    elif path.suffix == ".xml":
+        fields = ("".join(f"<{key}>{value}</{key}>" for key, value in row.items()) for row in records)
+        path.write_text("<rows>\n" + "".join(f"<row>{row}</row>\n" for row in fields) + "</rows>\n")
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(records))
+    else:
+        header, *lines = (";".join(map(str, row)) for row in rows)
+        if path.suffix == ".impex":
+            header = "INSERT_UPDATE Stock;" + header.replace("code", "code[unique=true]")
+            lines = [f";{line}" for line in lines]
+        path.write_text("\n".join([header, *lines]) + "\n")
+
+
+def _load_records(loads: Loads, extension: str, records: Sequence[dict[str, object]]) -> Measurement:
+    loads.start_afresh(STOCK)
+    _write_records(path := loads.folder / f"stock.{extension}", records)
+    measured = loads.inlade("impex" if extension == "impex" else "load", path)
+    loads.check("select * from stock", (list(record.values())[:5] for record in records))
+    return measured
+
+
+def _optional_fields(loads: Loads) -> Iterator[Comparison]:
+    def load(extension: str, fields: int) -> Measurement:
+        records = [record | {f"f{row % fields}": "x"} for row, record in enumerate(_stock(30_000))]
+        return _load_records(loads, extension, records)
+
+    for extension in ("json", "xml"):
+        one = load(extension, 1)
+        for fields in (300, 3000):
+            title = f"30,000 {extension.upper()} records, each with one of {fields:,} optional fields"
+            yield Comparison(title, load(extension, fields), "one such field", one)
+
+
+def _refusals(loads: Loads) -> Iterator[Comparison]:
+    ordinary = _load_records(loads, "csv", _stock(10))
+    feeds = {
+        "a line of 30 MB of commas": b"code,qty\nP" + b"," * 30_000_000 + b"\n",
+        "a gigabyte of blank lines in bzip2": bz2.compress(b"\n" * 10_000_000) * 100,
+    }
+    for title, content in feeds.items():
+        (path := loads.folder / "stock.csv").write_bytes(content)
+        yield Comparison(f"{title}, refused", loads.inlade("load", path, status=1), "ten rows", ordinary)
+
+
+def _formats(loads: Loads) -> Iterator[Comparison]:
+    for count, names in ((300_000, ("xlsx", "JSON", "XML")), (1_000_000, ("ImpEx",))):
+        records = _stock(count)
+        as_csv = _load_records(loads, "csv", records)
+        for name in names:
+            yield Comparison(
+                f"{count:,} rows as {name}", _load_records(loads, name.lower(), records), "CSV", as_csv
+            )
+
+
 METHODS = (
     Shape("many-columns", _many_columns),
     Shape("deep-chain", _deep_chain),
     Shape("large-cells", _large_cells),
     Shape("huge-rows", _huge_rows),
+    Shape("optional-fields", _optional_fields),
+    Shape("refusals", _refusals),
+    Shape("formats", _formats),
 )
 
 

@@ -13,7 +13,7 @@ from inlade.formats import record_spool
 from inlade.formats.dicts import open_dicts
 from inlade.formats.json import columns, reader, records, scanner
 from inlade.formats.rare_fields import PackedBatches
-from inlade.formats.xml import events, fields
+from inlade.formats.xml import events, fields, shapes
 from inlade.model.feeds import ReadOptions
 from inlade.sources.files import open_files
 
@@ -156,10 +156,11 @@ ODD_FIELDS = [
 BETWEEN = ["<!-- {0}{0}{0} -->", "<![CDATA[{0}{0}{0}]]>", "<other>{0}{0}{0}</other>", "<next>x</next>", "\r"]
 
 
-def xml_document(rng):
+def xml_document(rng, is_bare):
     oddness, gap = rng.choice([0, 0.01, 0.05]), rng.choice(["", "\n", "\r\n  "])
-    usual = rng.sample(XML_FIELDS + ODD_FIELDS * (rng.random() < 0.3), rng.randrange(4))
-    start = rng.choice(["<row>", '<row id="{}">', "<row\n>"])
+    choices = XML_FIELDS + ODD_FIELDS * (is_bare or rng.random() < 0.3)
+    usual = rng.sample([field for field in choices if not (is_bare and "=" in field)], rng.randrange(4))
+    start = "<row>" if is_bare else rng.choice(["<row>", '<row id="{}">', "<row\n>"])
     parts = []
     for _ in range(60):
         own = [start, "<sku>{}</sku>", *(field for field in usual if rng.random() < 0.9)]
@@ -179,16 +180,19 @@ def xml_document(rng):
     return f"{head}<feed {spaces}><total>60</total>{gap.join(parts)}</feed>".encode(encoding)
 
 
-def test_xml(compare, tmp_path):
-    path = tmp_path / "feed.xml"
-    for seed in range(40):
+@pytest.mark.parametrize("most_shapes", [32, 0])  # without shapes, only bare elements make runs
+def test_xml(compare, tmp_path, monkeypatch, most_shapes):
+    path, bare, elements = tmp_path / "feed.xml", [], shapes.Run.elements
+    monkeypatch.setattr(shapes, "_MAX_SHAPES", most_shapes)
+    monkeypatch.setattr(shapes.Run, "elements", lambda run: bare.append(run) or elements(run))
+    for seed in range(30):
         rng = random.Random(seed)
-        path.write_bytes(xml_document(rng))
+        path.write_bytes(xml_document(rng, is_bare=not most_shapes))
         options = ReadOptions(
             records=rng.choice([None, "row", "/feed/row"]), children=rng.choice([(), (), (), ("box",)])
         )
         taken = compare(lambda: open_files([str(path)], options, is_known), seed)  # noqa: B023
-    assert taken["blocks"] > 20
+    assert (taken["blocks"] if most_shapes else len(bare)) > 20
     assert taken["packed"] > 2
 
 

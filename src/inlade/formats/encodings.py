@@ -39,7 +39,7 @@ class TextReader:
         """The next `size` bytes and the rest of their last line; empty at the end of the file."""
         self._fill(size + 1)
         while True:
-            line_end = _LINE_END.search(self._buffer, self._start + size - 1)
+            line_end = _next_line_end(self._buffer, self._start + size - 1)
             # A carriage return at the very end may yet be followed by its line feed.
             if line_end and (line_end.end() < len(self._buffer) or line_end[0] != b"\r"):
                 return self._buffer[self._start : line_end.end()]
@@ -108,6 +108,14 @@ class TextReader:
             + advice("Name the file's encoding with {encoding} ")
             + "(Excel on Windows often saves cp1252), or save the file in UTF-8."
         )
+
+
+def _next_line_end(text: bytes, start: int) -> re.Match[bytes] | None:
+    if near := _LINE_END.search(text, start, start + 256):
+        return _LINE_END.match(text, near.start())
+    # In a long line, `find` is many times as quick as a pattern.
+    ends = [at for at in (text.find(b"\n", start), text.find(b"\r", start)) if at >= 0]
+    return _LINE_END.match(text, min(ends)) if ends else None
 
 
 @cache

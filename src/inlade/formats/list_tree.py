@@ -1,12 +1,9 @@
 """The tree of lists that `ReadOptions.children` names, as readers look for them."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from inlade.model.feeds import ancestors
 from inlade.model.names import loose
-
-_loose = lru_cache(2**12)(loose)
 
 
 class ListTree:
@@ -29,11 +26,11 @@ class ListTree:
 
     def list_at(self, field: str) -> "ListTree | None":
         """The list that a record's field is. A field within an object has a dotted name."""
-        return self._by_name.get(_loose(field)) if self.lists else None
+        return self._by_name.get(loose(field)) if self.lists else None
 
     def list_within(self, field: str) -> "ListTree | None":
         """A list that lies within this field, as `details.items` does in `details`."""
-        return self._holders.get(_loose(field)) if self._holders else None
+        return self._holders.get(loose(field)) if self._holders else None
 
     def is_in_list(self, steps: Sequence[str]) -> bool:
         """Whether these steps from a record lead to one of its lists, or into one."""

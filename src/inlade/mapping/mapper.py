@@ -162,7 +162,8 @@ class Mapper:
         self._inputs = casting.inputs
         self._unpivoted = definition.unpivot.value if definition.unpivot and HEADER in schema.names else None
         self._spellings = casting.spellings
-        feed_schema = pa.schema(schema.field(name) for name in casting.layout.columns if name in schema.names)
+        present = set(schema.names)
+        feed_schema = pa.schema(schema.field(name) for name in casting.layout.columns if name in present)
         self._where = (
             Expression.compile(definition.where, feed_schema, "boolean") if definition.where else None
         )

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 
+@lru_cache(2**14)  # binding compares each header many times
 def loose(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()

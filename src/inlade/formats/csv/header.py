@@ -33,6 +33,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+")
 _SAMPLE_BYTES = 2**17
 _SAMPLE_ROWS = 100
+_LONGEST_SAMPLED = 2**20  # characters of a cell
 _LONGEST_NAME = 2**12  # with a wrong delimiter, one cell may be a line of many megabytes
 
 
@@ -239,9 +240,15 @@ def _sample(lines: list[str], dialect: Dialect, text: TextReader) -> list[Record
             cells = lines[at].rstrip("\r\n").split(dialect.delimiter, MAX_CELLS)
             row = Record(line, line, cells, badly_quoted=isinstance(error, UnclosedQuoteError))
         at += row.last_line - row.line + 1
+        if rows and len(lines[at - 1]) > _LONGEST_SAMPLED:  # the search goes over each cell many times
+            row = row._replace(cells=[_shortened(cell) for cell in row.cells])
         if not is_blank(row.cells):
             rows.append(row)
     return rows
+
+
+def _shortened(cell: str) -> str:
+    return cell if len(cell) <= _LONGEST_SAMPLED else cell.strip(BLANKS)[:_LONGEST_SAMPLED]
 
 
 def _stated_quote(stated: str | None) -> str | None:

@@ -3,8 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any, NoReturn, cast
 from xml.parsers import expat
+
+import pyarrow as pa
 
 from inlade.errors import FeedError
 from inlade.formats.batches import MAX_ROW_BYTES
@@ -106,18 +109,17 @@ class XmlEvents:
         name = reader.repeated_name()
         if not name or self._has_doctype or not (self._is_utf8 or chunk.isascii()):
             return done
-        start_tag = re.compile(rb"<%b[\s/>]" % re.escape(":".join(name.split(" ")[:0:-1] or [name]).encode()))
-        at = done
-        while misses < _MOST_SHORT_RUNS and (tag := start_tag.search(chunk, at)):
-            end = self._shapes.element_end(chunk, tag.start())
-            run = self._shapes.run_at(chunk, end) if end else None
-            at = run.matches[-1].end() if run and run.matches else tag.end()
-            if not end or not run or len(run.matches) < _SHORTEST_RUN:
-                misses += 1
+        tag, at = ":".join(name.split(" ")[:0:-1] or [name]).encode(), done
+        start_tag = re.compile(rb"<%b[\s/>]" % re.escape(tag))
+        while misses < _MOST_SHORT_RUNS and (found := start_tag.search(chunk, at)):
+            start = found.start()
+            if not (run := self._shapes.run_after(chunk, start, tag, _SHORTEST_RUN)):
+                at, misses = found.end(), misses + 1
                 continue
-            self._parse(chunk[done : tag.start()])
-            line, done = self._parse_element(chunk[tag.start() : end]), end
-            if line and self._is_taken(run, reader, tag.start(), line, chunk[end:at]):
+            self._parse(chunk[done:start])
+            done, at = run.matches[0].start(), run.end
+            line = self._parse_element(chunk[start:done])
+            if line and self._is_taken(run, reader, tag.decode(), partial(run.lines, start, line), start):
                 done = at
         return done
 
@@ -134,20 +136,28 @@ class XmlEvents:
         parser.StartElementHandler = start
         return starts.get(self._fed - len(element)) if parser.CurrentByteIndex == self._fed else None
 
-    def _is_taken(self, run: Run, reader: RunReader, start: int, line: int, text: bytes) -> bool:
-        """Parse a run's text without handlers, if the reader takes it. The position `start` is on `line`."""
-        if b"\r" in run.data and _LONE_RETURN.search(run.data, start, run.matches[-1].end()):
+    def _is_taken(
+        self, run: Run, reader: RunReader, tag: str, lines: Callable[[], pa.Array], counted_from: int
+    ) -> bool:
+        """Parse a run's text without handlers, if the reader takes it."""
+        if b"\r" in run.data and _LONE_RETURN.search(run.data, counted_from, run.end):
             return False
         spaces = {prefix: uris[-1] for prefix, uris in self._spaces.items() if uris}
-        if not all(reader.accepts(shape, list(shape.resolved(spaces))) for shape in run.places):
+        if run.places:
+            is_taken = all(reader.accepts(shape, list(shape.resolved(spaces))) for shape in run.places)
+        else:
+            name, elements = f"{spaces.get('', '')} {tag}".lstrip(" "), run.elements()
+            is_taken = elements is not None and reader.take_bare(name, elements, lines)
+        if not is_taken:
             return False
-        parser = self._parser
+        parser, text = self._parser, run.data[run.matches[0].start() : run.end]
         handlers = parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler
         parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
         parser.Parse(text)
         self._fed += len(text)
         parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = handlers
-        reader.take(run, lambda: run.lines(start, line))
+        if run.places:
+            reader.take(run, lines)
         return True
 
     def _declare(self, encoding: str | None) -> None:

@@ -15,7 +15,7 @@ from inlade.formats.sparse_records import MAX_DEPTH, Fields, Records
 from inlade.formats.xml.events import XmlEvents
 from inlade.formats.xml.fields import Flattener
 from inlade.formats.xml.named_fields import naming_attributes
-from inlade.formats.xml.shapes import Event, Run, Shape, StartTag
+from inlade.formats.xml.shapes import BARE_DEPTH, Event, Run, Shape, StartTag
 from inlade.formats.xml.survey import find_records
 from inlade.messages import advice
 from inlade.model.feeds import Feed, ReadOptions
@@ -107,6 +107,17 @@ class _Collector:
     def take(self, run: Run, lines: Callable[[], pa.Array]) -> None:
         self._flattener.add_run(run, lines(), self._shape_fields)
         self._envelope.records += len(run.matches)
+
+    def take_bare(self, name: str, elements: Element, lines: Callable[[], pa.Array]) -> bool:
+        local, tag = self._named(name)
+        path = (*self._stack[-1], local)
+        is_plain = tag == local and len(path) + BARE_DEPTH <= MAX_DEPTH
+        if self._builder is not None or not is_plain or not self._is_record(path):
+            return False
+        for line, element in zip(lines().to_pylist(), elements, strict=True):
+            self._flattener.add(line, element, {}, has_names=False)
+        self._envelope.records += len(elements)
+        return True
 
     def _name(self, name: str) -> tuple[str, str]:
         """The local name, and the one with its namespace's first prefix."""

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, repeat
 from typing import NamedTuple, Protocol
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import pyarrow as pa
 
 from inlade.model import arrays
 
 PLACEHOLDER = "\uffff"  # which XML does not allow. With a number after it, it stands for a value
+BARE_DEPTH = 3
 
 _MAX_SHAPES = 32
 _MAX_TOKENS = 2000
@@ -68,8 +70,19 @@ class Run:
     """Consecutive elements with one parent. Its shapes are in the order of their first elements."""
 
     data: bytes
-    places: dict[Shape, list[int]]  # in `matches`
+    places: dict[Shape, list[int]]  # in `matches`; empty for a run of bare elements
     matches: list[re.Match[bytes]]
+
+    @property
+    def end(self) -> int:
+        return self.matches[-1].end()
+
+    def elements(self) -> Element | None:
+        """The trees of bare elements, under one root. None if they are not valid."""
+        try:
+            return fromstring(b"<run>%b</run>" % self.data[self.matches[0].start() : self.end])
+        except ParseError:
+            return None
 
     def lines(self, start: int, line: int) -> pa.Array:
         """The line of each element, given the line of an earlier position."""
@@ -101,6 +114,25 @@ class RunReader(Protocol):
     def take(self, run: Run, lines: Callable[[], pa.Array]) -> None:
         """Take a run, all of whose shapes it has just accepted."""
 
+    def take_bare(self, name: str, elements: Element, lines: Callable[[], pa.Array]) -> bool:
+        """Take bare elements of this name, as expat gives it, if it can. Their tags are local names."""
+
+
+def _bare_elements(data: bytes, at: int, tag: bytes) -> list[re.Match[bytes]]:
+    """The next elements of one tag, for those of too many shapes, such as records with optional fields.
+
+    A bare element has no attributes or prefixes, does not hold its own tag, and is at most three deep.
+    """
+    name, content = rb"(?!%b[/>])[\w-]++" % re.escape(tag), rb"[^<]*+"
+    for _ in range(BARE_DEPTH - 1):
+        content = rb"(?:[^<]++|<%b(?:/>|>%b</[\w-]++>))*+" % (name, content)
+    element = re.compile(rb"%b()<(%b)>%b</\2>" % (_GAP.pattern, re.escape(tag), content))
+    matches = []
+    while match := element.match(data, at):
+        matches.append(match)
+        at = match.end()
+    return matches
+
 
 class Shapes:
     """The shapes that a document has shown so far."""
@@ -108,7 +140,16 @@ class Shapes:
     def __init__(self) -> None:
         self._shapes: list[Shape] = []
 
-    def run_at(self, data: bytes, at: int) -> Run:
+    def run_after(self, data: bytes, at: int, tag: bytes, shortest: int) -> Run | None:
+        """The run that follows the element at this position, unless it is short."""
+        if (shape := self._shape_at(data, at)) and (first := shape.pattern.match(data, at)):
+            run = self._run_at(data, first.end())
+            if len(run.matches) >= shortest:
+                return run
+        matches = _bare_elements(data, at, tag)[1:] if re.fullmatch(rb"[\w-]+", tag) else []
+        return Run(data, {}, matches) if len(matches) >= shortest else None
+
+    def _run_at(self, data: bytes, at: int) -> Run:
         """The elements that follow each other from this position, as far as they have shapes."""
         places: dict[Shape, list[int]] = {}
         matches: list[re.Match[bytes]] = []
@@ -119,10 +160,6 @@ class Shapes:
                 at = match.end()
             places.setdefault(shape, []).extend(range(first, len(matches)))
         return Run(data, places, matches)
-
-    def element_end(self, data: bytes, at: int) -> int | None:
-        match = (shape := self._shape_at(data, at)) and shape.pattern.match(data, at)
-        return match.end() if match else None
 
     def _shape_at(self, data: bytes, at: int) -> Shape | None:
         for shape in self._shapes:

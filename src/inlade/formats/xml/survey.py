@@ -1,14 +1,17 @@
 """Finds the records of an XML document, when their path is not given."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
+from xml.etree.ElementTree import Element
 
 from inlade.errors import FeedError
 from inlade.formats.list_tree import ListTree
 from inlade.formats.registry import HeaderTest
+from inlade.formats.sparse_records import MAX_DEPTH
 from inlade.formats.xml.events import XmlEvents, local_name
 from inlade.formats.xml.named_fields import is_plural, naming_attributes
-from inlade.formats.xml.shapes import Event, Run, Shape, StartTag
+from inlade.formats.xml.shapes import BARE_DEPTH, Event, Run, Shape, StartTag
 from inlade.messages import advice
 
 Path = tuple[str, ...]
@@ -104,7 +107,7 @@ def _is_within(inner: Path, outer: Path) -> bool:
 
 
 class _RunCounter:
-    """Counts runs of elements that show nothing new."""
+    """Counts runs of elements, as their events would."""
 
     def __init__(self, counts: Counter[Path], fields: dict[Path, set[str]], stack: list[Path]) -> None:
         self.names: dict[Path, str] = {}
@@ -133,6 +136,29 @@ class _RunCounter:
         for shape, places in run.places.items():
             for path in self._paths[shape]:
                 self._counts[path] += len(places)
+
+    def take_bare(self, name: str, elements: Element, lines: object) -> bool:
+        space, _, local = name.rpartition(" ")
+        path = (*self._stack[-1], local)
+        found: Counter[Path] = Counter(_steps(elements))
+        if len(self._counts) + len(found) > _MAX_PATHS or len(path) + BARE_DEPTH > MAX_DEPTH:
+            return False
+        self._counts[path] += len(elements)
+        for steps, count in found.items():
+            inner = (*path, *steps)
+            self._fields[inner[:-1]].add(inner[-1])
+            self._counts[inner] += count
+            self.names.setdefault(inner, f"{space} {inner[-1]}".lstrip(" "))
+        return True
+
+
+def _steps(elements: Element) -> Iterator[Path]:
+    """The path to each element within bare ones, in the document's order."""
+    for element in elements:
+        for child in element:
+            yield (child.tag,)
+            for inner in child:
+                yield child.tag, inner.tag
 
 
 def _survey(events: XmlEvents, knows: HeaderTest) -> tuple[Counter[Path], dict[Path, set[str]]]:
