@@ -68,7 +68,8 @@ class Workspace:
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_THREAD))
         self._memory, self._working_memory, self._threads = memory, memory, threads
         self._spare_key = os.getpid(), memory
-        self._database = _spare.pop(self._spare_key, None) or _connect(memory)
+        spare = _spare.pop(self._spare_key, None)
+        self._database: duckdb.DuckDBPyConnection = spare or _connect(memory)
         self._database.execute(
             f"set threads = {threads}; set temp_directory = {literal(str(folder))}; create schema work"
         )

@@ -14,6 +14,7 @@ from inlade.targets.postgres.reader import typed_sql
 from inlade.targets.postgres.session import Session
 from inlade.targets.postgres.wire import quoted
 from inlade.targets.postgres.writer import binary_array
+from inlade.targets.row_locks import distinct
 
 # The one switch that a transaction has for those triggers. It silences all others too, and rules.
 _SWITCH = "session_replication_role"
@@ -158,7 +159,7 @@ def _as_stored(session: Session, relation: Relation, rows: pa.Table, name: str) 
 def _lock_parents(session: Session, relation: Relation, key: _Key, values: Sequence[pa.Array]) -> bool:
     """Lock the parent rows against deletes and key changes, and return whether they all exist."""
     names = [f"k{number}" for number in range(len(key.columns))]
-    wanted = pa.table(values, names=names).drop_null().group_by(names, use_threads=False).aggregate([])
+    wanted = distinct(pa.table(values, names=names).drop_null())
     if not len(wanted):
         return True
     typed = [
