@@ -41,6 +41,7 @@ class Store:
 
 class Rig:
     def __init__(self, stack, folder, mounts, namespaces, in_parts):
+        self.in_parts = in_parts  # most imports have `commit_every`
         self.disk = folder / "inlade"  # with the lake and the workers' homes
         self.target, self.state = Store(stack, folder / "target"), Store(stack, folder / "state")
         self.network = stack.enter_context(running_network([self.target.relay, self.state.relay], namespaces))

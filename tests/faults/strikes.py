@@ -15,6 +15,7 @@ from faults.disks import files_limited, filled
 from faults.rig import LEASE, Rig
 
 WRITING_COMMITS = 8  # an import each, a second writer, the pruning of products, and the SQL hook
+WRITING_COMMITS_IN_PARTS = 30  # a few less than there are
 
 
 @dataclass
@@ -181,7 +182,7 @@ def kill_in_commit(scene):
 
 
 def _at_writing_commit(scene, act):
-    nth = scene.chance.randint(1, WRITING_COMMITS)
+    nth = scene.chance.randint(1, WRITING_COMMITS_IN_PARTS if scene.rig.in_parts else WRITING_COMMITS)
     with _held_commit(scene, scene.rig.target.relay, lambda link: link.has_marked, nth) as (held, lost):
         scene.begin()
         if not scene.until(held.is_set):

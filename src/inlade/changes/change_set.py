@@ -251,6 +251,13 @@ class _OpenPart:
             self._writing = self._thread.submit(self.writer.write_table, pa.concat_tables(self.buffered))
             self.buffered.clear()
 
+    def finish(self) -> None:
+        if self._writing:
+            self._writing.result()
+        if self.buffered:
+            self.writer.write_table(pa.concat_tables(self.buffered))
+        self.close()
+
     def close(self) -> None:
         self._thread.shutdown()
         self.writer.close()
@@ -287,14 +294,14 @@ class ChangeSetWriter:
             if len(opened.buffered) >= _GROUP_TABLES or len(rows) >= _GROUP_ROWS or size >= _GROUP_BYTES:
                 opened.flush()
 
-    def finish(self) -> ChangeSet:
+    def finish(self, depth: int = 2) -> ChangeSet:
+        """`depth` says how many of the folders above its own may have entries that are not yet on disk."""
         parts = []
         with _storing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             for part, opened in self._parts.items():
-                opened.flush()
-                opened.close()
-                sync(path := self.folder / opened.name)
+                opened.finish()
+                path = self.folder / opened.name
                 parts.append(replace(part, file=opened.name, rows=opened.rows, checksum=_file_checksum(path)))
             manifest = {
                 "format": FORMAT,
@@ -302,10 +309,10 @@ class ChangeSetWriter:
                 "subject": asdict(self.subject),
                 "parts": [asdict(part) for part in parts],
             }
-            with atomic_write(self.folder / _MANIFEST) as file:
+            files = [self.folder / part.file for part in parts]
+            with atomic_write(self.folder / _MANIFEST, [*files, *self.folder.parents[:depth]]) as file:
                 file.write(json.dumps(with_checksum(manifest), indent=1).encode())
-            for folder in (self.folder, self.folder.parent, self.folder.parent.parent):
-                sync(folder)
+            sync(self.folder)
         return ChangeSet(self.folder, self.origin, self.subject, tuple(parts), verified=set(parts))
 
     def discard(self) -> None:

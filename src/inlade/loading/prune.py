@@ -206,9 +206,21 @@ class Pruner:
             workspace.run(f"delete from {NEWLY_PRUNED}")
         if in_parts and self._children:
             self._remove_documents_in_parts(removal)
-        # Each part locks its own rows.
-        lock = not self._transaction.run.dry_run and (not in_parts or bool(self._children))
-        self._write(self._as_found(removal, TO_PRUNE, lock))
+        elif in_parts and not self._remove_in_parts(removal):
+            return
+        if in_parts:  # the rest are compared again, under their locks
+            self._transaction.commit_part()
+        self._write(self._as_found(removal, TO_PRUNE, lock=not self._transaction.run.dry_run))
+
+    def _remove_in_parts(self, removal: Removal) -> int:
+        """Each part locks only its own rows. Leave in TO_PRUNE those that stay, and return how many."""
+        changes = self._as_found(removal, TO_PRUNE, lock=False)
+        removed, _ = self._remove(changes)
+        self._tally.counts["pruned"] += removed
+        note_pruned(self._workspace, self._binding, changes.name)
+        identity = (old(self._table, name) for name in self._binding.identity)
+        same = " and ".join(f"kept_rows.{name} is not distinct from {TO_PRUNE}.{name}" for name in identity)
+        return self._workspace.create(TO_PRUNE, f"from {TO_PRUNE} semi join kept_rows on {same}")
 
     def _remove_documents_in_parts(self, removal: Removal) -> None:
         """Remove a few rows at a time, each with all its children. Those that must stay are tried again."""

@@ -152,7 +152,7 @@ class Transaction:
         recorder = ChangeSetWriter(self._folder / name, origin, subject)
         try:
             yield recorder
-            change_set = recorder.finish()
+            change_set = recorder.finish(depth=2 if not self.parts else 1 if self._committed else 3)
         except BaseException:
             recorder.discard()
             raise
@@ -220,7 +220,7 @@ class Transaction:
         with self.parts.uninterrupted():
             self._commit(is_last=False)
             self._may_have_committed, self.has_written, self.part = False, False, self.part + 1
-        if target.is_lost:
+        if target is not self.database.target:  # the ledger was asked on a new connection
             raise TransientError(f"The connection to {target.address} was lost after a COMMIT.")
         time.sleep(self.parts.pause)
         serial = self.run.serial(f"transaction of {self._name}")

@@ -64,6 +64,15 @@ def test_a_key_with_no_unique_index_is_not_doubled(db, load, commits):
     assert db.rows(ITEMS)[6:] == [(f"S{n}", 1) for n in range(6, 10)]
 
 
+def test_a_row_that_is_only_touched_between_parts_is_still_pruned(db, load, commits):
+    stock(db)
+    commits.after[1] = lambda: db.execute(
+        "update item set picked = 1; update item set sku = 'NEW' where id = 6"
+    )
+    assert counts(load("item", feed([0], 0), prune=True, commit_every=2)) == {"unchanged": 1, "pruned": 4}
+    assert db.rows(ITEMS) == [("NEW", 0), ("S0", 0)]
+
+
 def test_a_row_that_gets_a_child_between_parts_is_not_pruned(db, load, commits):
     stock(
         db,
