@@ -10,10 +10,11 @@ import os
 import shutil
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ _BLOCK = 1 << 20
 FORMAT = 2  # 1 had no checksums
 _MANIFEST = "manifest.json"
 _COMMITTED = "committed"
+_JOINED_AT_MOST = 50
 _GROUP_TABLES = 200
 _GROUP_ROWS = 20_000
 _GROUP_BYTES = 4 << 20
@@ -97,6 +99,7 @@ class Subject:
     has_periods: bool = False  # its import keeps a history, so the last column of a key is a period's start
     prunes: bool = False  # its rows are not the feed's, but those that the feed lacks
     feed: str | None = None  # for an append in parts, a digest of the feed whose rows it numbers
+    series: int | None = None  # shared by the change sets into which `commit_every` has cut one write
     memory_limit: int | None = None  # in bytes
 
     def cascading(self, cascaded: bool) -> "Subject":
@@ -222,6 +225,27 @@ class ChangeSet:
                 DryRunWrite(self.subject.table, part.action, self.folder / part.file, names, identity)
             )
         return parts
+
+
+def rejoined(change_sets: Iterable[ChangeSet]) -> Iterator[ChangeSet]:
+    """Join the change sets that are parts of one write, as an undo takes many rows faster than a few."""
+
+    def write_of(change_set: ChangeSet) -> object:
+        subject = change_set.subject
+        return change_set.folder if subject.series is None else (change_set.folder.parent, subject)
+
+    for _, series in groupby(change_sets, write_of):
+        while members := list(islice(series, _JOINED_AT_MOST)):
+            first = members[0]
+            if first.subject.series is None:
+                yield first
+                continue
+            parts = tuple(
+                replace(part, file=f"{member.folder.name}/{part.file}")
+                for member in members
+                for part in member.parts
+            )
+            yield ChangeSet(first.folder.parent, first.origin, replace(first.subject, series=None), parts)
 
 
 def confirm(change_sets: Sequence[ChangeSet]) -> None:

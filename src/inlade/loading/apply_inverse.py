@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from inlade.changes.change_set import ChangeSet, Subject
+from inlade.changes.change_set import ChangeSet, Subject, rejoined
 from inlade.changes.constraints import Constraints
 from inlade.changes.history_undo import check_periods
 from inlade.changes.inverse import RECORDED, Inverse
@@ -44,7 +44,7 @@ def undo_change_sets(
     with transaction.run.workspace() as workspace:
         snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
         left: dict[tuple[str, str | None], Rejects] = {}
-        for change_set in reversed(change_sets):
+        for change_set in reversed(list(rejoined(change_sets))):
             subject, known = change_set.subject, len(transaction.change_sets)
             table = _without_styles(catalog.table(subject.table), managed[subject.table])
             inverse = Inverse(workspace, change_set, table, managed[subject.table], since)

@@ -193,6 +193,8 @@ class _Applier:
 
     def work_in_parts(self, transaction: Transaction, queue: Iterator[pa.Table]) -> None:
         checks = self._options.part_checks
+        subject = replace(self._options.subject, series=transaction.run.serial("series"))
+        self._options = replace(self._options, subject=subject)
 
         def guard() -> None:  # a row that has collided gets another try
             checks.guard(sum(not refusal.collision for refusal in self.applied.refusals))
