@@ -1,7 +1,7 @@
 """Reads a JSON document, or JSON Lines, in which an invalid line becomes one reject."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from io import BytesIO
@@ -112,7 +112,7 @@ class _Pending:
         self._values: list[object] = []
         self._length = 0
 
-    def add(self, lines: list[int], values: list[object], length: int) -> None:
+    def add(self, lines: list[int], values: Sequence[object], length: int) -> None:
         """`length` is that of their text."""
         if length > _LONGEST_TOGETHER:
             self.flush()

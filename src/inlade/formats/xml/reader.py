@@ -84,7 +84,7 @@ class _Collector:
         """Whether the shape is that of one record, with a field for each value."""
         if self._builder is not None:
             return False
-        builder, path, tags = TreeBuilder(), self._stack[-1], []
+        builder, path, tags = TreeBuilder(), self._stack[-1], list[str]()
         for event in events:
             if isinstance(event, StartTag):
                 local, tag = self._named(event.name)
