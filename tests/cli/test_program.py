@@ -14,6 +14,29 @@ from inlade.cli.program import program
 
 HEAVY = {"alembic", "duckdb", "filelock", "numpy", "pandas", "psycopg", "pyarrow", "rich", "sqlalchemy"}
 WEB = {"argon2", "fastapi", "jinja2", "prometheus_client", "starlette", "uvicorn"}
+UNUSED_PARTS = {
+    *("formats.json", "formats.sheets", "formats.xml", "impex", "ingest", "loading.documents"),
+    *("loading.incremental", "loading.partitions", "loading.transforms", "project.definitions"),
+    *("sources.sql", "targets.mysql", "targets.postgres", "tools", "triggers", "workers"),
+}
+MOST_MODULES = 250
+LOAD_AND_LIST = """
+import dataclasses, json, sys
+compiled, dataclass = [], dataclasses.dataclass
+
+def noting(cls=None, **options):
+    def declare(cls):
+        if options.get("frozen") and cls.__module__.startswith("inlade"):
+            compiled.append(cls.__name__)
+        return dataclass(cls, **options)
+    return declare(cls) if cls else declare
+
+dataclasses.dataclass = noting
+from inlade.cli.program import run_command
+status = run_command(sys.argv[1:])
+print(json.dumps([list(sys.modules), compiled]))
+sys.exit(status)
+"""
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in program.commands)], ids=str)
@@ -32,23 +55,16 @@ def test_the_list_of_commands_cuts_no_summary_off(cli):
     assert "and the runs of its child plans." in listed
 
 
-@pytest.mark.slow
-def test_a_load_imports_no_web_server_and_no_sqlalchemy(cli_process, write, lite):
+def test_a_small_load_imports_only_what_it_needs(write, lite):
     lite.execute("create table t (id integer primary key)")
-    done = cli_process(
-        "load", write("t.csv", "id\n1\n"), "--into", lite.url, env={"PYTHONPROFILEIMPORTTIME": "1"}
-    )
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    command = [sys.executable, "-c", LOAD_AND_LIST, "load", write("t.csv", "id\n1\n"), "--into", lite.url]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported, compiled = json.loads(done.stdout.splitlines()[-1])
+    unwanted = {*WEB, "dbos", "psycopg", "pydantic", "pymysql", "rich", "ruamel", "sqlalchemy", "sqlglot"}
     assert "duckdb" in imported
-    assert not imported & {
-        *WEB,
-        "sqlalchemy",
-        "sqlglot",
-        "dbos",
-        "ruamel",
-        "inlade.project.definitions",
-        "inlade.sources.sql",
-    }
+    assert not {*imported} & {*unwanted, *(f"inlade.{name}" for name in UNUSED_PARTS)}
+    assert sum(name.startswith("inlade") for name in imported) <= MOST_MODULES
+    assert compiled == ["Project"], "declare these with `frozen`, which is quicker to import"
 
 
 def test_version(cli):
