@@ -25,6 +25,9 @@ _BATCH_ROWS = 50_000
 _MEMORY_PER_THREAD = 128 << 20
 _MOST_BYTES_BEFORE_REUSE = 1 << 20
 _FEW_COLUMNS = 32
+_MANY_COLUMNS = 256
+# On a statement over many columns, these take long and find nothing.
+_SLOW_OPTIMIZERS = "common_subexpressions,statistics_propagation"
 # A thread holds a block of each column that it reads or writes, which a join leaves out of its budget.
 _BYTES_PER_COLUMN = 1 << 20
 _LEAST_MEMORY_TO_LEND = 256 << 20  # with less, DuckDB needs all that it has
@@ -277,6 +280,8 @@ class Workspace:
         self._settings = f"set operator_memory_limit = '{self._working_memory}B';"
         self._threads, self._limit, self._reuse_budget = threads, memory, 0
         self.run(f"set threads = {threads}")
+        if columns > _MANY_COLUMNS:
+            self.run(f"set disabled_optimizers = '{_SLOW_OPTIMIZERS}'")
         self._set_limit()
 
     def most_rows_at_once(self) -> int | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import datetime
 from enum import Enum, EnumType
 from functools import cache
@@ -53,7 +53,7 @@ def _class_in(hint: Any) -> Any:
 
 def _simpler(value: object) -> object:
     if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, set | frozenset):
         return sorted(value)  # in one order, as files are named by a hash of the result
     if isinstance(value, Enum):

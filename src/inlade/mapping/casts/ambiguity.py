@@ -203,6 +203,8 @@ def settle(
         for name, type, spelling in columns
         if _needs_marks(type, spelling)
     }
+    all_votes = sum((column.decimal for column in marks.values()), Counter[str]())
+    all_groups = {mark for column in marks.values() for mark in column.groups}
     for name, type, spelling in columns:
         # The few rows of a rejects file show less than its whole feed did.
         noted = notes.get(name.lower(), {})
@@ -211,7 +213,7 @@ def settle(
                 spelling = replace(spelling, decimal=noted["decimal"], doubted=noted.get("ambiguous", ""))
             else:
                 spelling = _with_marks(
-                    spelling, type, numbers[name].marks_for(spelling), [*marks.values()], layout
+                    spelling, type, numbers[name].marks_for(spelling), all_votes, all_groups, layout
                 )
                 if "ambiguous" in noted and spelling.decimal is None and spelling.thousands is None:
                     spelling = replace(spelling, doubted=noted["ambiguous"])
@@ -276,7 +278,8 @@ def _with_marks(
     spelling: Spelling,
     type: ColumnType,
     column: _MarkEvidence,
-    all_columns: list[_MarkEvidence],
+    all_votes: Counter[str],
+    all_groups: set[str],
     layout: Layout,
 ) -> Spelling:
     # Programs that write decimal commas separate their cells with semicolons.
@@ -285,8 +288,7 @@ def _with_marks(
     point_is_plain = (
         usual == "." and not (layout.textual and type.kind is Kind.INTEGER) and not column.is_money
     )
-    voters = [column] if column.decimal else all_columns
-    votes = sum((marks.decimal for marks in voters), Counter[str]())
+    votes, groups = (+column.decimal, set(column.groups)) if column.decimal else (all_votes, all_groups)
 
     if len(column.decimal) == 2:
         decimal = usual if votes["."] == votes[","] else votes.most_common(1)[0][0]
@@ -300,8 +302,7 @@ def _with_marks(
     (decimal,) = votes
     other = str(other_mark(decimal))
     # A stray 2,5 must not turn a column of 1.234 and the like into thousands.
-    shown = any(other in marks.groups for marks in voters)
-    outnumbered = other == usual and not shown and column.ambiguous[other] > votes[decimal]
+    outnumbered = other == usual and other not in groups and column.ambiguous[other] > votes[decimal]
     thousands = spelling.thousands
     if thousands is None and len(column.groups) == 1:
         (thousands,) = column.groups
