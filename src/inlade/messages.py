@@ -124,8 +124,8 @@ def mode_option(mode: str, prefix: str = "") -> str:
     return option("child_mode", f"{prefix[:-1]}={mode}", f"mode: {mode}") if prefix else option("mode", mode)
 
 
-def map_option(column: str, prefix: str = "") -> str:
-    return option("map", f"{prefix}{column}=HEADER", f"columns: {{{column}: HEADER}}")
+def map_option(column: str, prefix: str = "", header: str = "HEADER") -> str:
+    return option("map", f"{prefix}{column}={header}", f"columns: {{{column}: {header}}}")
 
 
 def on_insert_option(column: str, sql: str, prefix: str = "") -> str:

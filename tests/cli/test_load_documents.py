@@ -82,7 +82,7 @@ def test_a_child_without_keys_is_tied_and_replaced_by_flags(shop, cli, write):
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        ({"map": {}}, "--map lines/product_id=HEADER"),
+        ({"map": {}}, "--map lines/product_id=sku"),
         ({"ignore_column": "lines/line_no"}, "--position lines/COLUMN"),
         ({"ignore_column": "lines/line_no", "key": "lines/product_id"}, "--position lines/line_no"),
         ({"child": {"lines": "product"}, "map": {}}, "--foreign-key lines/COLUMN=PARENT_COLUMN"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from inlade.errors import UsageError
 from inlade.mapping.binding import Assignment, Binding, KeyPart, Mistakes, Period, Value
 from inlade.mapping.expressions import referenced_columns
-from inlade.mapping.headers import complete_rules, find_header, foreign_key_of, referenced_column
+from inlade.mapping.headers import code_keys, complete_rules, find_header, foreign_key_of, referenced_column
 from inlade.mapping.keys import choose_key, covering_key, equality_of, is_generated_key, key_condition
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
 from inlade.mapping.parent_links import columns_for_children, link_columns, position_columns, prefix_of
@@ -288,7 +288,7 @@ class _Binder:
         if missing:
             first, prefix = missing[0], self._prefix
             ways = (
-                map_option(first, prefix),
+                map_option(first, prefix, self._code_header(first) or "HEADER"),
                 on_insert_option(first, "SQL", prefix),
                 mode_option("update", prefix),
             )
@@ -300,6 +300,17 @@ class _Binder:
                 position = option("position", prefix + name, f"{name}: {{position: true}}")
                 message += advice(" {} numbers each parent's children.", position)
             self._mistakes.add(self._with_unknown_headers(message), "columns")
+
+    def _code_header(self, name: str) -> str | None:
+        """Return an unused header that is named as the code of a foreign key's parent, such as `sku`."""
+        if (key := foreign_key_of(self._table, name)) is None:
+            return None
+        codes = code_keys(self._catalog.table(key.parent), referenced_column(key, name))
+        names = [columns[0] for columns in codes if len(columns) == 1]
+        return next(
+            (header for header in self._unused_headers() if header.isidentifier() and matches(header, names)),
+            None,
+        )
 
     def _key_is_unique(self) -> bool:
         unique = covering_key(self._table, self._key)

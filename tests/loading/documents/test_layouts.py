@@ -185,6 +185,11 @@ def test_python_dicts_are_documents(lite_shop):
     assert stored(lite_shop.db) == {"1": (30, {1: ("A", 2)})}
 
 
+def test_an_unfilled_foreign_key_is_told_the_header_that_holds_its_code(lite_shop):
+    with pytest.raises(UsageError, match=r"Use `columns: \{product_id: sku\}`"):
+        lite_shop.set_up(rules="").load(order("1", 1, line(1)))
+
+
 def test_a_list_under_another_name_stops_the_import(lite_shop):
     shop = lite_shop.set_up()
     run = shop.load({"number": "1", "total": 1, "items": [line(1)]})
