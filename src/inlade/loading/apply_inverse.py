@@ -17,6 +17,7 @@ from inlade.loading.tally import Tally
 from inlade.loading.transaction import Transaction
 from inlade.loading.write.apply import ApplyOptions, apply
 from inlade.loading.write.conflict_retries import RetryRounds, reject_refusals
+from inlade.mapping.large_cells import long_columns
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace, literal
@@ -39,9 +40,10 @@ def undo_change_sets(
     """
     catalog = transaction.database.catalog
     histories = {change_set.subject.table for change_set in change_sets if change_set.subject.has_periods}
-    for table_name in sorted({change_set.subject.table for change_set in change_sets}, key=str):
+    names = sorted({change_set.subject.table for change_set in change_sets}, key=str)
+    for table_name in names:
         transaction.lock(catalog.table(table_name), block_writers=table_name in histories)
-    with transaction.run.workspace() as workspace:
+    with transaction.run.workspace(long_columns=long_columns(map(catalog.table, names))) as workspace:
         snapshots = Snapshots(workspace, lambda: transaction.target, transaction.database.rehearsed)
         left: dict[tuple[str, str | None], Rejects] = {}
         for change_set in reversed(list(rejoined(change_sets))):

@@ -21,6 +21,7 @@ def feed_digest(workspace: Workspace, prepared: Prepared) -> str:
         workspace.using(
             cells,
             "create or replace table digest as select bit_xor(md5_number_lower(batch::varchar)) from batch",
+            whole_cells=True,
         )
         digest ^= workspace.value("from digest") or 0
     return f"{prepared.rows.rows}:{digest:016x}"

@@ -75,11 +75,13 @@ class RunContext:
         return self.folder / f"{stem}{f'~{serial + 1}' if serial else ''}.{kind}.csv"
 
     @contextmanager
-    def workspace(self, memory_limit: int | None = None, is_small: bool = False) -> Iterator[Workspace]:
+    def workspace(
+        self, memory_limit: int | None = None, is_small: bool = False, long_columns: int = 0
+    ) -> Iterator[Workspace]:
         with storage_errors():
             self.scratch.mkdir(parents=True, exist_ok=True)
         folder = self.scratch / f"spill-{self.serial('spill')}"
-        with closing(Workspace(folder, memory_limit or self.memory_limit, is_small)) as opened:
+        with closing(Workspace(folder, memory_limit or self.memory_limit, is_small, long_columns)) as opened:
             yield opened
 
     def counter(self, name: str, step: str, total: int | None = None) -> Callable[[int], None]:

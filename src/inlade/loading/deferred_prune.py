@@ -14,6 +14,7 @@ from inlade.loading.guards.checks import Guards
 from inlade.loading.import_context import ImportContext
 from inlade.loading.prune import Pruner, Removal
 from inlade.loading.transaction import Transaction
+from inlade.mapping.large_cells import long_columns
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.workspace import storage_errors
 from inlade.model.feeds import Layout
@@ -52,7 +53,10 @@ class DeferredPrune:
         assert self.bound.binding is not None
         context.tally.forget_pruning()
         self._adopt(transaction.earlier, is_apart)
-        with context.workspace(transaction) as (workspace, snapshots):
+        with context.workspace(transaction, long_columns([self.bound.binding.table])) as (
+            workspace,
+            snapshots,
+        ):
             binding, memory = self.bound.lock_for_writing(
                 workspace, snapshots, transaction, self.bound.binding
             )

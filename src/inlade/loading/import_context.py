@@ -57,10 +57,10 @@ class ImportContext:
         return Guards(self.definition, settings, self.tally, baseline, former)
 
     @contextmanager
-    def workspace(self, transaction: Transaction) -> Iterator[tuple[Workspace, Snapshots]]:
+    def workspace(self, transaction: Transaction, long_columns: int) -> Iterator[tuple[Workspace, Snapshots]]:
         reads_all = self.definition.prune or self.definition.mode is Mode.REPLACE
         is_small = not reads_all and (self.feed.estimated_rows or _FEW_ROWS) < _FEW_ROWS
-        with transaction.run.workspace(self.memory_limit, is_small) as workspace:
+        with transaction.run.workspace(self.memory_limit, is_small, long_columns) as workspace:
             snapshots = Snapshots(workspace, lambda: transaction.target, self.database.rehearsed)
             try:
                 yield workspace, snapshots

@@ -25,6 +25,7 @@ from inlade.loading.transaction import Transaction
 from inlade.loading.two_passes import count_as_one, for_first_pass
 from inlade.loading.write_step import RowWriter
 from inlade.mapping.binding import Binding
+from inlade.mapping.large_cells import long_columns
 from inlade.mapping.workspace import Workspace
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition, Mode
@@ -174,7 +175,7 @@ class Import:
         if self._documents:
             self._documents.restart()
         self.feed.refresh(run)
-        with self._context.workspace(transaction) as (workspace, snapshots):
+        with self._context.workspace(transaction, self._long_columns()) as (workspace, snapshots):
             delivery = self._receive(run, workspace)
             writer = documents = None
             if delivery.rows is not None:
@@ -198,7 +199,10 @@ class Import:
         """Do the steps that need a workspace."""
         context, bound, tally, tracker = self._context, self._bound, self.tally, self._context.tracker
         run, known = transaction.run, len(transaction.change_sets)
-        with context.workspace(transaction) as (workspace, snapshots), ExitStack() as resources:
+        with (
+            context.workspace(transaction, self._long_columns()) as (workspace, snapshots),
+            ExitStack() as resources,
+        ):
 
             def sets_of(level: ImportContext) -> "ImportSets | None":
                 return resources.enter_context(_sharing(run, level, options))
@@ -266,6 +270,12 @@ class Import:
                 for level in levels[1:]:
                     _advance_child(level)
         return delivery, deferred
+
+    def _long_columns(self) -> int:
+        if self.table is None:  # it is created from the feed
+            return len(layout.columns) if (layout := self.feed.layout) else 0
+        children = (child.bound.table for child in self._documents or ())
+        return long_columns([self.table, *filter(None, children)])
 
     def _early_mapper(self, workspace: Workspace, resources: ExitStack) -> "EarlyMapper | None":
         """Return what maps a large feed while it is read, if its rows are mapped as they are sent."""

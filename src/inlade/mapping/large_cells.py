@@ -8,7 +8,7 @@ values that rejects show are the same too.
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,22 +17,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.model import arrays
+from inlade.model.tables import Column, Kind, Table
 from inlade.model.values import PENDING
 
 LARGE_BYTES = 4096  # more than PostgreSQL and MySQL take as a key of an index
 # No cell of a feed holds a NUL. The other character has the checks of text beyond ASCII see the whole cell.
 ENDING = "\0…"
 
+# A row of many long columns is large even if each cell is below that, so smaller cells then count too.
+_ROW_BYTES = 24_000
+_LEAST_LARGE_BYTES = 400
+_LONG_KINDS = (Kind.TEXT, Kind.JSON, Kind.ARRAY, Kind.BYTES, Kind.OTHER)
+
 _HEAD = 200  # characters
 _SIZE = slice(-10 - len(ENDING), -len(ENDING))  # where a stand-in has its cell's size
 _TEXT_LISTS = pa.list_(pa.string())
 
 
+def long_columns(tables: Iterable[Table]) -> int:
+    """Return the most columns that can hold long cells in any of the tables."""
+    most = 0
+    for table in tables:
+        key = [table.column(name) for name in table.lock_key]
+        if len(key) > 1 and any(map(_may_be_long, key)):
+            return 0  # SQL joins such a key into one text, which is stored, and must come back whole
+        most = max(most, sum(map(_may_be_long, table.columns)))
+    return most
+
+
+def _may_be_long(column: Column) -> bool:
+    return column.type.kind in _LONG_KINDS and (column.type.length or LARGE_BYTES) > _LEAST_LARGE_BYTES // 4
+
+
 class LargeCells:
     """The cells of one workspace that have stand-ins, in a file that is made when the first one comes."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, long_columns: int) -> None:
         self._folder = folder
+        self._most_bytes = max(_LEAST_LARGE_BYTES, min(LARGE_BYTES, _ROW_BYTES // max(1, long_columns)))
         self._resources = ExitStack()
         self._file: sqlite3.Connection | None = None
         self._mutex = threading.Lock()
@@ -46,9 +68,10 @@ class LargeCells:
 
     def set_aside(self, rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
         """Return the rows with a stand-in for each large cell."""
+        most = self._most_bytes
         for place, cells in enumerate(rows.columns):
             is_text = cells.type in (pa.string(), pa.large_string())
-            if is_text and cells.get_total_buffer_size() > LARGE_BYTES and _longest(cells) > LARGE_BYTES:
+            if is_text and cells.get_total_buffer_size() > most and _longest(cells) > most:
                 if isinstance(cells, pa.ChunkedArray):
                     short = pa.chunked_array(map(self._with_stand_ins, cells.chunks), cells.type)
                 else:
@@ -100,7 +123,7 @@ class LargeCells:
     def _with_stand_ins(self, cells: pa.Array) -> pa.Array:
         # SQL builds the stand-ins for pending ids, which must come back as they went out.
         is_large = pc.and_not(
-            pc.greater(pc.binary_length(cells), LARGE_BYTES), pc.starts_with(cells, PENDING)
+            pc.greater(pc.binary_length(cells), self._most_bytes), pc.starts_with(cells, PENDING)
         )
         is_large = is_large.fill_null(False)
         stand_ins = [

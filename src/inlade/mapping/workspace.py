@@ -64,8 +64,13 @@ class Workspace:
     Its SQL sees a stand-in for each large cell of the Arrow data that it is given. Results have the cells.
     """
 
-    def __init__(self, folder: Path, memory_limit: int, is_small: bool = False) -> None:
-        """With `is_small`, DuckDB gets one thread: for a few rows, more cost more than they save."""
+    def __init__(
+        self, folder: Path, memory_limit: int, is_small: bool = False, long_columns: int = 0
+    ) -> None:
+        """With `is_small`, DuckDB gets one thread: for a few rows, more cost more than they save.
+
+        `long_columns` decides which cells are large.
+        """
         memory = _duckdb_memory(memory_limit)
         self._folder = folder
         threads = 1 if is_small else max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_THREAD))
@@ -87,7 +92,7 @@ class Workspace:
         self._lent: dict[str, int] = {}  # the bytes of each relation that `hold` keeps in Arrow
         self._keeps_cells_whole = False
         self.memory_limit = memory_limit
-        self.large_cells = LargeCells(folder.parent)
+        self.large_cells = LargeCells(folder.parent, long_columns)
         self.schema = "work"
         self.row_bytes = 100  # of the widest rows that were appended, on average
 
@@ -248,9 +253,9 @@ class Workspace:
     def append(self, name: str, batch: pa.Table | pa.RecordBatch) -> None:
         self.using(batch, f"insert into {name} by name from batch")
 
-    def using(self, batch: pa.Table | pa.RecordBatch, sql: str) -> None:
-        """Run a statement that reads the rows as `batch`."""
-        batch = self._admitted(batch)
+    def using(self, batch: pa.Table | pa.RecordBatch, sql: str, whole_cells: bool = False) -> None:
+        """Run a statement that reads the rows as `batch`. A digest that is stored needs `whole_cells`."""
+        batch = batch if whole_cells else self._admitted(batch)
         connection = self._connection()
         with storage_errors():
             connection.register("batch", Stream(batch))

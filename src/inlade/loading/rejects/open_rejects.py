@@ -33,6 +33,7 @@ _NO_LONGER_WAITING = (
     "The rows without a key that were waiting for a parent stay open, but will not be tried again, as they "
     "could be among this file's."
 )
+_LONGEST_CELL = 200  # bytes; a longer one is compared by its hash
 _FOLDERS = r"^.*[/\\]"
 
 
@@ -362,14 +363,15 @@ def describe_rows(
     Empty cells are left out, as rows of several versions are listed under the columns of them all.
     """
     workspace.run(f"""
-        create or replace table undigested
-        ({ROW} bigint, origin varchar, sent_as varchar, cells varchar[], is_broken boolean)
+        create or replace table unnumbered
+        ({ROW} bigint, origin varchar, sent_as varchar, cells varchar[], digest varchar, is_broken boolean)
     """)
     names = [f"cell_{number}" for number in range(len(columns))]
     cells = ", ".join(
         f"{literal(loose(column) + '=')} || nullif({alias}, '')"
         for column, alias in zip(columns, names, strict=True)
     )
+    filled = f"list_sort(list_filter(coalesce({CELLS}, [{cells}]), lambda cell: cell <> ''))"
     for batch in batches:
         sent_as = batch[SENT_AS] if SENT_AS in batch.column_names else pa.nulls(len(batch), pa.string())
         texts = [cell_texts(batch[column]) for column in (FILE, LINE, *columns)]
@@ -378,18 +380,15 @@ def describe_rows(
                 [batch[ROW], sent_as, batch[CELLS], *texts], [ROW, "sent_as", CELLS, "file", "line", *names]
             ),
             f"""
-            insert into undigested
+            insert into unnumbered
             select {ROW}, regexp_replace(file, '{_FOLDERS}', '') || ':' || line,
                    regexp_replace(sent_as, '{_FOLDERS}', ''),
-                   list_sort(list_filter(coalesce({CELLS}, [{cells}]), lambda cell: cell <> '')),
-                   {CELLS} is not null
-            from batch
+                   [if(strlen(cell) > {_LONGEST_CELL}, md5(cell), cell) for cell in filled],
+                   md5(to_json(filled)), {CELLS} is not null
+            from (select *, {filled} as filled from batch)
             """,
+            whole_cells=True,
         )
     workspace.create(
-        name,
-        f"""
-        select *, md5(to_json(cells)) as digest, row_number() over (partition by cells order by {ROW}) as copy
-        from undigested
-        """,
+        name, f"select *, row_number() over (partition by digest order by {ROW}) as copy from unnumbered"
     )
