@@ -74,6 +74,8 @@ def test_a_dry_run_shows_old_beside_new(cli, shop, write):
 
 OF_OTHER_TESTS = (
     "--accept",
+    "--commit-every",  # this and the next are in loading/parts/
+    "--pause",
     "--sheet",
     "--records",
     "--widths",

@@ -102,6 +102,13 @@ def test_by_default_a_missing_parent_costs_only_its_row(pg, load_by_default):
     assert pg.value("select count(*) from stock where site_id = 3") == 0
 
 
+def test_each_part_of_a_load_is_checked_in_bulk(pg, load):
+    result = load(many(7).replace("s3,LYO", "s3,OSL"), commit_every=2)
+    assert counts(result) == {"inserted": 6, "rejected": 1}
+    assert pg.rows(MODES) == [("replica", 6)]
+    assert pg.value("select count(*) from stock where sku = 's3'") == 0
+
+
 def test_a_default_is_evaluated_with_its_row(pg, load):
     pg.execute(
         "alter table stock add label text default 'S' || currval(pg_get_serial_sequence('stock', 'id'))"

@@ -1,5 +1,6 @@
 """Cells of many kilobytes, for which the workspace holds stand-ins."""
 
+import hashlib
 from contextlib import closing
 
 import pyarrow as pa
@@ -9,8 +10,10 @@ from support.loads import counts, lines, rejects
 from support.projects import Workshop
 
 import inlade
+from inlade.loading.rejects.open_rejects import describe_rows
 from inlade.mapping.large_cells import LARGE_BYTES
 from inlade.mapping.workspace import Workspace
+from inlade.model.feeds import CELLS, FILE, LINE, ROW
 from inlade.model.options import parse_size
 
 PAGES = "select code, body from page order by code"
@@ -65,6 +68,26 @@ def test_large_cells_are_compared_merged_written_and_undone(db, load):
     undone = inlade.undo(load.last.run, into=db.url)
     assert counts(*undone.imports) == {"inserted": 1, "updated": 3, "rejected": 1}
     assert db.rows(PAGES) == [*first, ("f", large("4"))]
+
+
+@pytest.mark.slow
+def test_rows_of_many_cells_just_below_that_size_fit_in_the_memory_limit(lite, load_lite):
+    names = [f"text_{number}" for number in range(25)]
+    lite.execute(f"create table page (code text primary key, {', '.join(f'{name} text' for name in names)})")
+
+    def load(letter):
+        rows = (",".join([str(row), *[f"{row:04}".ljust(1900, letter)] * 25]) for row in range(1000))
+        return counts(load_lite("page", lines(",".join(["code", *names]), rows), memory_limit="256MB"))
+
+    assert (load("a"), load("b")) == ({"inserted": 1000}, {"updated": 1000})
+    assert lite.value("select text_24 from page where code = '7'") == "0007".ljust(1900, "b")
+
+
+def test_the_stored_digest_of_an_open_reject_is_of_its_whole_cells(workspace):
+    rows = {ROW: [0], FILE: ["f.csv"], LINE: [2], CELLS: pa.nulls(1, pa.list_(pa.string()))}
+    describe_rows(workspace, "described", [pa.record_batch(rows | {"body": [large("1", "x")]})], ["body"])
+    expected = hashlib.md5(f'["body={large("1", "x")}"]'.encode()).hexdigest()
+    assert workspace.value("select digest from described") == expected
 
 
 @beyond_mysql

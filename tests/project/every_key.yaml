@@ -127,6 +127,8 @@ imports:
     from: prices.csv
     into: shop.price
     history: {from: valid_from, to: valid_to, open: 9999-12-31, current: is_current}
+    commit_every: 2000
+    pause: 50ms
   joined:
     from:
       query: select * from a, b

@@ -338,8 +338,8 @@ def test_a_small_feed_reads_only_the_nodes_that_it_names(lite, lite_shop, monkey
     create(lite, rows=STORED + many)
     fetched, fetch = [], Snapshots.fetch
 
-    def counting(self, table, *arguments):
-        snapshot = fetch(self, table, *arguments)
+    def counting(self, table, *arguments, **options):
+        snapshot = fetch(self, table, *arguments, **options)
         fetched.append(self._workspace.count(snapshot.name))
         return snapshot
 

@@ -318,11 +318,15 @@ class ImportDefinition:
                 "pause", advice("waits between the commits of {commit_every}, which is not given.")
             )
         if self.commit_every and self.mode is Mode.REPLACE:
-            fault = "does not go with {mode:replace}, which would show a half-empty table. Use {prune}."
-            raise OptionError("commit_every", advice(fault))
+            raise OptionError(
+                "commit_every",
+                advice("does not go with {mode:replace}, which would show a half-empty table. Use {prune}."),
+            )
         if self.commit_every and self.writers > 1:
-            fault = "commits one part after another, and {writers} writes several at once. Choose one."
-            raise OptionError("commit_every", advice(fault))
+            raise OptionError(
+                "commit_every",
+                advice("commits one part after another, and {writers} writes several at once. Choose one."),
+            )
 
     @property
     def path(self) -> str:

@@ -109,6 +109,7 @@ def test_a_cancelled_load_says_what_stays(lite, write, commits):
 def test_a_killed_load_says_what_stays(db, write, moment, rows):
     db.execute(STOCK)
     load = ["load", write("item.csv", FEED + "S4,1\n"), "--into", db.url, "--commit-every", "2"]
+    load += ["--pause", "10ms"]
     killed = subprocess.run([sys.executable, "-c", KILLED, moment, *load], capture_output=True, check=False)
     assert killed.returncode == -signal.SIGKILL
     with find_home().history(db.url) as history:
