@@ -262,7 +262,7 @@ def test_public_workbooks_hold_what_another_reader_finds(shared_data):
             }
             if not filled:
                 continue
-            found = cells_of(read(path, sheet=sheet.title, header_row=min(filled)))
+            found = cells_of(read(path, sheet=sheet.title, header_row=min(filled), footer_rows=0))
             merged = {
                 row for cells in sheet.merged_cells.ranges for row in range(cells.min_row, cells.max_row + 2)
             }

@@ -294,7 +294,7 @@ def test_any_value_anywhere_gives_definitions_or_problems(write, line, value):
     lines = SAMPLE.splitlines()
     lines[line] = f"{lines[line].partition(':')[0]}: {value}"
     found = read_project(write("inlade.yaml", "\n".join(lines)))
-    assert found.problems or len(found.runnable) == 5
+    assert found.problems or len(found.runnable) == 7
     for problem in found.problems:
         assert 1 <= problem.place.line <= len(lines)
         assert "Input should" not in problem.message  # pydantic's own words
