@@ -238,7 +238,7 @@ def is_same(text, value):
         hours, minutes, seconds = map(float, text.split(":"))
         return hours * 3600 + minutes * 60 + seconds == value.total_seconds()
     if isinstance(value, int | float):
-        return float(text) == value
+        return float(re.sub(" [A-Z]{3}$", "", text)) == value  # where a column has several currencies
     # openpyxl leaves the escape for a carriage return as it is, so it cannot be told from that text.
     spellings = (value, value.replace("_x000D_", ""))
     return text.removesuffix(" (error cell)").replace("\r", "") in [s.replace("\r", "") for s in spellings]

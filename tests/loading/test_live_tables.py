@@ -58,9 +58,11 @@ def holding(db, statement):
 
 
 def wait_for_a_lock(db, job):
-    while not db.value(WAITS[db.kind]):
+    while True:
+        time.sleep(0.15)  # InnoDB renews its list only after a pause, so it may still show an earlier wait
+        if db.value(WAITS[db.kind]):
+            return
         assert not job.done(), job.result()
-        time.sleep(0.15)  # InnoDB renews its list only after a pause
 
 
 def assert_unharmed(db, traffic):

@@ -16,6 +16,7 @@ from support.databases import beyond_mysql
 from inlade.errors import StorageError, UsageError
 from inlade.model.results import Change, ImportResult, RejectReason, RunResult, Status
 from inlade.state import schema, store
+from inlade.state.killed_runs import cut_off
 from inlade.state.store import History
 
 STOCK = ImportResult(
@@ -228,3 +229,9 @@ def test_a_damaged_file_is_named_and_left_alone(history, home):
     with pytest.raises(StorageError, match=r"(?s)history\.db.*move it away"):
         history.runs(None)
     assert (home / "history.db").read_text() == "not a database " * 100
+
+
+def test_a_killed_run_whose_import_has_been_given_the_reason_gets_no_second_result():
+    failed = ImportResult("item", "item", Status.FAILED, error="It took too long.")
+    run = RunResult(1, Status.RUNNING, False, (failed,), "item", failed.error)
+    assert cut_off(run, "item", ()).imports == (failed,)

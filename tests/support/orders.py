@@ -59,7 +59,7 @@ def refuse(db, table, condition):
             db.execute(f"create trigger {name} before {action} on {table} {body}")
         elif db.kind == "mysql":
             body = f"if {condition} then signal sqlstate '45000' set message_text = 'unlucky'; end if"
-            db.run(f"create trigger {name} before {action} on {table} for each row {body}")
+            db.run(f"create trigger {name} after {action} on {table} for each row {body}")
         else:
             db.execute(f"""
                 create function {name}() returns trigger language plpgsql as

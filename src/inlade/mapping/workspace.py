@@ -3,6 +3,7 @@
 import copy
 import itertools
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,8 +41,11 @@ def literal(text: str | None) -> str:
     """Return text as DuckDB SQL. Markers hold a NUL, which cannot be written in a statement."""
     if text is None:
         return "null::varchar"
-    parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\0")]
-    return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
+    parts = [
+        "chr(0)" if part == "\0" else "'" + part.replace("'", "''") + "'"
+        for part in filter(None, re.split("(\0)", text))
+    ]
+    return f"({' || '.join(parts)})" if len(parts) > 1 else parts[0] if parts else "''"
 
 
 def identifier(name: str) -> str:

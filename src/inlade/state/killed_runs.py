@@ -88,7 +88,7 @@ def cut_off(run: RunResult, name: str, in_doubt: Collection[int]) -> RunResult:
             imports.append(replace(result, status=Status.FAILED, error=error))
         else:
             imports.append(result)
-    if tuple(imports) == run.imports and not in_doubt:
+    if not in_doubt and all(result.error != error for result in imports):
         imports.append(ImportResult(name, table="", status=Status.FAILED, error=error))
     return replace(run, status=Status.FAILED, imports=tuple(imports))
 

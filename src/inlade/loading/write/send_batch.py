@@ -78,7 +78,9 @@ class Writer(Protocol):
 
 
 def writer_for(transaction: Transaction, bulk_fk_check: bool | None = False) -> Writer:
-    return _DryRunWriter() if transaction.run.dry_run else _TargetWriter(transaction.target, bulk_fk_check)
+    if transaction.run.dry_run:
+        return _DryRunWriter()
+    return _TargetWriter(transaction.target, bulk_fk_check, transaction.can_commit_part)
 
 
 def repeated(text: str | None, count: int) -> pa.Array:
@@ -86,8 +88,9 @@ def repeated(text: str | None, count: int) -> pa.Array:
 
 
 class _TargetWriter:
-    def __init__(self, target: Target, bulk_fk_check: bool | None) -> None:
+    def __init__(self, target: Target, bulk_fk_check: bool | None, is_in_parts: bool) -> None:
         self._target = target
+        self._is_in_parts = is_in_parts
         self._locks = row_locks_of(target)
         self._in_bulk = target if bulk_fk_check is not False and isinstance(target, ChecksInBulk) else None
         self._is_asked = bool(bulk_fk_check)
@@ -147,9 +150,8 @@ class _TargetWriter:
             locks.lock(table, keys, mode)
             return write()
         # The meter of cascades would also count a write that was rolled back.
-        return locks.write(
-            table, keys, mode, batch.of_pass, write, may_repeat=is_update and not batch.watches
-        )
+        may_repeat = is_update and not batch.watches
+        return locks.write(table, keys, mode, batch.of_pass, write, may_repeat, self._is_in_parts)
 
     def _update(self, batch: Batch, values: Values) -> pa.Table:
         # A column that is named and kept comes back as stored.

@@ -119,8 +119,9 @@ _COLUMNS = """
         (select refobjid from pg_depend join pg_sequence on seqrelid = refobjid
          where classid = 'pg_attrdef'::regclass and objid = pg_attrdef.oid limit 1),
         (select objid from pg_depend join pg_sequence on seqrelid = objid
-         where (refobjid, refobjsubid, deptype) = (attrelid, attnum, 'i') limit 1)
-    )::regclass) as owned (sequence)
+         where refclassid = 'pg_class'::regclass and classid = refclassid
+           and (refobjid, refobjsubid, deptype) = (attrelid, attnum, 'i') limit 1)
+    )::regclass offset 0) as owned (sequence)
     where attrelid = $1 and attnum > 0 and not attisdropped
     order by attnum
 """

@@ -202,8 +202,8 @@ def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
         for column in changed
     ]
     # Sending values back takes a tenth of the server's time, and tells nothing unless it may alter them.
-    known = [column for column in changed if _stores_as_sent(relation, column)]
-    asked = [column for column in columns if column not in known]
+    known = {column.name for column in changed if _stores_as_sent(relation, column)}
+    asked = [column for column in columns if column.name not in known]
     # The planner prices a fetch by place as a read from disk, and would rather hash the whole range.
     # Without these methods, its only way is to fetch each row in turn.
     with _planning_without(session, ["hashjoin", "mergejoin", "seqscan"] if hinted else []):
@@ -215,7 +215,7 @@ def _update(session: Session, relation: Relation, rows: pa.Table) -> pa.Table:
         written = _returned(session, relation, statement, parameters, asked)
     if not written[POSITION].equals(pa.chunked_array([pa.arange(0, len(rows))])):
         rows = rows.take(written[POSITION])
-    stored = {column.name: (written if column in asked else rows)[column.name] for column in columns}
+    stored = {column.name: (rows if column.name in known else written)[column.name] for column in columns}
     return pa.table({POSITION: rows[POSITION]} | stored)
 
 
