@@ -48,7 +48,7 @@ def _state(is_shared: bool) -> Iterator[str | None]:
     if is_shared:
         with postgres_shop() as shop:
             shop.start_afresh()
-            yield shop.url
+            yield shop.superuser_url  # to copy runs with no check of their foreign keys
     else:
         yield None
 
