@@ -109,9 +109,9 @@ def documents(chance, child=None):
     unit = chance.choice(["document", "document", "row"]) if "key" in child else "document"
     rules = f"into: db.orders, key: number, prune: {ANY_SHARE}, reject_unit: {unit}, "
     rules += f"children: {{lines: {{into: db.line, {child}}}}}"
-    kept_id = (
-        "case when cast(substr(code, 2) as decimal) + 1 = line.id then line.id end" if "key" in child else "0"
-    )
+    # The id alone does not tell a stored line, as SQLite gives a freed one to a new row.
+    was_stored = "line.id <= 20 and cast(substr(code, 2) as decimal) + 1 = line.id"
+    kept_id = f"case when {was_stored} then line.id end" if "key" in child else "0"
     lines = f"select number, code, qty, {kept_id} from line join orders on orders.id = orders_id"
     return schema, "\n".join(map(order, numbers)) + "\n", rules, ["select number, note from orders", lines]
 
