@@ -15,7 +15,7 @@ from inlade.changes.referenced_rows import referenced_columns
 from inlade.changes.soft_delete import check_record, is_filled, is_pruned_sql, recorded_columns, soft_columns
 from inlade.mapping.binding import Assignment, Binding, Input
 from inlade.mapping.constants import default_of
-from inlade.mapping.equality import KEEP_SQL, comparable, ordered, same
+from inlade.mapping.equality import KEEP_SQL, is_keep, ordered, same
 from inlade.mapping.keys import key_condition
 from inlade.mapping.names import unless_hidden
 from inlade.mapping.rejects import Rejects
@@ -202,12 +202,10 @@ def _stays(binding: Binding, assignment: Assignment) -> str:
         # The empty cell took the default when the row was new, and must not fail the second load.
         constant = column.constant_default is not None
         when_empty.append(same(column.type, stored, literal(default_of(column))) if constant else "true")
-    # This is kept short, as a wide table's statement takes longer to plan than to run.
-    one, other = comparable(column.type, incoming), comparable(column.type, stored)
     return f"""
-        case when {incoming} = {stored} or {incoming} = {KEEP_SQL} then true
+        case when {incoming} = {stored} or {is_keep(incoming)} then true
              when {incoming} is null then coalesce({" or ".join(when_empty)}, false)
-             else {"false" if one == incoming else f"coalesce({one} = {other}, false)"} end
+             else {same(column.type, incoming, stored)} end
     """
 
 

@@ -53,10 +53,8 @@ class DeferredPrune:
         assert self.bound.binding is not None
         context.tally.forget_pruning()
         self._adopt(transaction.earlier, is_apart)
-        with context.workspace(transaction, long_columns([self.bound.binding.table])) as (
-            workspace,
-            snapshots,
-        ):
+        table = self.bound.binding.table
+        with context.workspace(transaction, long_columns([table])) as (workspace, snapshots):
             binding, memory = self.bound.lock_for_writing(
                 workspace, snapshots, transaction, self.bound.binding
             )

@@ -46,6 +46,7 @@ def long_columns(tables: Iterable[Table]) -> int:
 
 
 def _may_be_long(column: Column) -> bool:
+    """A length is in characters, of up to four bytes each."""
     return column.type.kind in _LONG_KINDS and (column.type.length or LARGE_BYTES) > _LEAST_LARGE_BYTES // 4
 
 

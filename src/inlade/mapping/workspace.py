@@ -3,7 +3,6 @@
 import copy
 import itertools
 import os
-import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,11 +40,8 @@ def literal(text: str | None) -> str:
     """Return text as DuckDB SQL. Markers hold a NUL, which cannot be written in a statement."""
     if text is None:
         return "null::varchar"
-    parts = [
-        "chr(0)" if part == "\0" else "'" + part.replace("'", "''") + "'"
-        for part in filter(None, re.split("(\0)", text))
-    ]
-    return f"({' || '.join(parts)})" if len(parts) > 1 else parts[0] if parts else "''"
+    parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\0")]
+    return parts[0] if len(parts) == 1 else f"({' || chr(0) || '.join(parts)})"
 
 
 def identifier(name: str) -> str:
@@ -73,7 +69,7 @@ class Workspace:
     ) -> None:
         """With `is_small`, DuckDB gets one thread: for a few rows, more cost more than they save.
 
-        `long_columns` decides which cells are large.
+        The more `long_columns` its tables have, the smaller the cells that get stand-ins.
         """
         memory = _duckdb_memory(memory_limit)
         self._folder = folder

@@ -236,13 +236,13 @@ class RowLocks:
         of_pass: Hashable,
         write: Callable[[], pa.Table],
         may_repeat: bool,
-        may_pass_over: bool = False,
+        is_in_parts: bool,
     ) -> pa.Table:
         """Lock and write rows whose sorted keys follow those of the last write with an equal `of_pass`.
 
         If `write` is an update that `may_repeat`, it is left to take the locks, as long as it reaches every
         row. One that it passes over, because that has changed, could later be locked only out of order.
-        `may_pass_over` says that such a row waits for another transaction.
+        If the load `is_in_parts`, that does no harm, as the row is retried only after the next COMMIT.
         """
         if not self._needs_locks(table, mode):
             self.note_write()
@@ -254,7 +254,7 @@ class RowLocks:
         is_quiet = is_in_order and may_repeat and table.name not in self._busy_tables
         if is_quiet and self._locker.updates_in_order(table, len(keys)):
             with suppress(_RowsMovedError, GiveWayError), self._target.savepoint():
-                if len(written := write()) < len(keys) and not may_pass_over:
+                if len(written := write()) < len(keys) and not is_in_parts:
                     raise _RowsMovedError
                 return written
             self._busy_tables.add(table.name)

@@ -168,7 +168,7 @@ def _compare(db, write, commits, shape, seed):
     assert interrupted[1] == whole[1]
 
 
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape is not replaced_children])
+@pytest.mark.parametrize("shape", [*SHAPES[:-1], pytest.param(replaced_children, marks=pytest.mark.slow)])
 def test_parts_equal_one_transaction(lite, write, commits, shape):
     _compare(lite, write, commits, shape, seed=0)
 

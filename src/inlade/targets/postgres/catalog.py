@@ -104,6 +104,7 @@ _RELATION = f"""
     from pg_class where oid = $1
 """
 
+# OFFSET 0 has the sequence looked up once for each column, and not at each use of it.
 _COLUMNS = """
     select attnum, attname::text, atttypid, atttypmod, attnotnull, attgenerated <> '',
            pg_get_expr(adbin, adrelid), sequence::text,
