@@ -195,7 +195,8 @@ def test_a_failure_part_way_stages_nothing(db, connect, tmp_path):
 
 
 def test_a_query_times_out(connect):
-    with connect(query_timeout=0.3) as source, pytest.raises(FeedError, match=r"not read within 0\.3 s"):
+    # The limit also holds for the list of tables, which a busy machine is slow to read.
+    with connect(query_timeout=2) as source, pytest.raises(FeedError, match="not read within 2 s"):
         read(source, ENDLESS)
 
 

@@ -239,8 +239,11 @@ class TaskContext:
 
     def ask(self, *question: object) -> Any:
         """Call the `answer` that the parent process passed to `run`, and return its result."""
-        self._pipe.send((True, question))
-        return self._pipe.recv()
+        try:
+            self._pipe.send((True, question))
+            return self._pipe.recv()
+        except (OSError, EOFError):  # the parent has gone
+            die()
 
 
 def die() -> NoReturn:
