@@ -114,7 +114,8 @@ class _Needed:
         if keys is None or self.keys is None:
             self.keys = None
             return
-        self.keys.append(keys)
+        # A copy, as one column of DuckDB's result keeps all the others in memory.
+        self.keys.append(keys.take(pa.arange(0, len(keys))))
         self.count += len(keys)
         if self.count > 2 * MOST_KEYS_SENT:
             kept = distinct(pa.concat_tables(self.keys))
