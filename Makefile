@@ -21,7 +21,7 @@ test: .venv/.dev ## Run the quick tests, on SQLite and PostgreSQL; ARGS go to py
 	$(PYTEST) -m 'not slow and not newest' $(ARGS)
 
 test-slow: .venv/.dev ## Run the other tests: MariaDB, PgBouncer, packaging, the browser, faults and the docs
-	@scripts/install_servers.sh chromium mariadbd=mariadb-server pgbouncer
+	@scripts/install_servers.sh chromium mariadbd=mariadb-server pgbouncer soffice=libreoffice-calc
 	@$(COMPILE)
 	$(PYTEST) -m 'slow and not newest' $(ARGS)
 

@@ -18,6 +18,7 @@ METHODS = (
     methods.INLADE,
     methods.INLADE_TWO_WRITERS,
     methods.INLADE_SUPERUSER,
+    methods.INLADE_SPARING_EDITS,
     methods.INLADE_BESIDE_DLT,
 )
 
@@ -25,6 +26,7 @@ COMPARISONS = (
     Comparison(methods.PSQL, methods.INLADE, LARGE),
     Comparison(methods.PSQL, methods.INLADE_SUPERUSER, LARGE),
     Comparison(methods.PSQL, methods.INLADE_TWO_WRITERS, LARGE),
+    Comparison(methods.PSQL, methods.INLADE_SPARING_EDITS, LARGE),
     Comparison(methods.LIMIT, methods.INLADE, LARGE),
     Comparison(methods.DLT, methods.INLADE_BESIDE_DLT, LARGE),
     Comparison(methods.SLING, methods.INLADE, LARGE),

@@ -1,6 +1,7 @@
 """The ways of loading the feed, each as the command that is timed."""
 
 import csv
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -36,6 +37,23 @@ def _inlade(shop: Shop, feed: Feed, options: tuple[str, ...] = (), url: str | No
 
 def _inlade_as_superuser(shop: PostgresShop, feed: Feed) -> Command:
     return _inlade(shop, feed, url=shop.superuser_url)
+
+
+def _inlade_sparing_edits(shop: Shop, feed: Feed) -> Command:
+    """`overwrite` takes a project, whose home is still the folder in which the command runs."""
+    stock = {
+        "from": str(feed.with_codes),
+        "into": "shop.stock_level",
+        "version_column": "version",
+        "touch_column": "modified_at",
+        "overwrite": "when_feed_changed",
+    }
+    project = feed.with_codes.with_name("inlade.yaml")
+    project.write_text(
+        json.dumps({"version": 1, "connections": {"shop": shop.url}, "imports": {"stock": stock}})
+    )
+    inlade = inlade_environment() / "bin" / "inlade"
+    return ["env", "INLADE_HOME=.inlade", inlade, "run", "stock", "--project", project]
 
 
 def _inlade_beside_dlt(shop: PostgresShop, feed: Feed) -> Command:
@@ -128,6 +146,12 @@ INLADE_TWO_WRITERS = Method(
 )
 INLADE_SUPERUSER = Method(
     "inlade-superuser", "Inlade as a superuser", _inlade_as_superuser, keeps_versions=True
+)
+INLADE_SPARING_EDITS = Method(
+    "inlade-when-feed-changed",
+    "Inlade `overwrite: when_feed_changed`",
+    _inlade_sparing_edits,
+    keeps_versions=True,
 )
 INLADE_BESIDE_DLT = Method(
     "inlade-dlt-table", "Inlade into dlt's kind of table", _inlade_beside_dlt, table="plain_stock"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -10,8 +11,8 @@ from typing import Literal, Self, Unpack, cast
 
 from inlade.errors import UsageError
 from inlade.model.guards import parse_guards
-from inlade.model.options import LoadOptions
-from inlade.model.results import OpenReject, Progress, RunResult, Verification
+from inlade.model.options import LoadOptions, parse_names
+from inlade.model.results import ExportResult, OpenReject, Progress, RunResult, Verification
 from inlade.project.location import find_project
 
 PathLike = str | os.PathLike[str]
@@ -28,6 +29,33 @@ def load(source: object, into: PathLike | None = None, **options: Unpack[LoadOpt
 
     stated = {name: value for name, value in options.items() if value is not None}
     return ad_hoc.load(source, into, cast(LoadOptions, stated))
+
+
+def export(
+    table: str,
+    source: PathLike | None,
+    output: PathLike,
+    *,
+    where: str | None = None,
+    columns: str | Sequence[str] = (),
+    template: bool = False,
+) -> ExportResult:
+    """Write a table of the database `source` as a file that `load` takes back, as `inlade export` does."""
+    from inlade.loading.context import Database
+    from inlade.model.definitions import Connection, ImportDefinition
+    from inlade.model.tables import parse_table_name
+    from inlade.tools.export.table import export_table, write_template
+
+    if not (url := os.environ.get("INLADE_INTO") if source is None else os.fspath(source)):
+        raise UsageError("Name the database with --from, or in $INLADE_INTO.")
+    if template and where:
+        raise UsageError("A template has no rows, so --where does not go with it.")
+    definition = ImportDefinition(table, parse_table_name(table))
+    names = parse_names(columns, "columns") if columns else ()
+    with closing(Database(Connection(url))) as database:
+        if template:
+            return write_template(database, definition, Path(output), names)
+        return export_table(database, definition, Path(output), where, names)
 
 
 def undo(

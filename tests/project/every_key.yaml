@@ -67,7 +67,7 @@ imports:
       uid: {on_insert: uuid()}
       number: {sequence: stock_numbers}
       available: {sql: "on_hand::int - reserved::int"}
-      active: {from: flag, default: true, values: {Y: true, N: false, "?": null}, empty: keep}
+      active: {from: flag, default: true, values: {Y: true, N: false, "?": null}, empty: keep, overwrite: always}
       price: {decimal: ., thousands: ",", percent: fraction, currency: USD, round: true, insert_only: true}
       counted_at: {date_format: "%m/%d/%Y", timezone: UTC}
       category_id:
@@ -79,6 +79,7 @@ imports:
         lookup: {table: sales.warehouse, returns: id, by: code, ignore_case: true, on_create: {name: site}}
     duplicates: reject
     empty: blank
+    overwrite: always
     new_columns: fail
     strict: true
     create: true
@@ -94,6 +95,7 @@ imports:
       max: 10%
       max_shrink: 500
       allow_empty: true
+      filtered: absent
       cascade: true
       set: {state: gone}
       restore: {state: listed}
@@ -133,7 +135,7 @@ imports:
     from:
       query: select * from a, b
       feeds: {a: {connection: shop, query: select 1 as n, select: n}, b: {python: "hooks:rows"}}
-    into: {file: out/joined.parquet}
+    into: {file: out/joined.parquet, known_hosts: hosts, ssh_key: id}
   levels:
     from: {path: levels/, delimiter: ","}
     into: shop

@@ -9,6 +9,7 @@ from inlade.model.definitions import (
     Duplicates,
     Empty,
     FillDown,
+    Filtered,
     Hooks,
     IfUnknown,
     ImportDefinition,
@@ -17,6 +18,7 @@ from inlade.model.definitions import (
     Mode,
     NewColumns,
     NodePart,
+    Overwrite,
     Partitions,
     PathRule,
     Prune,
@@ -79,7 +81,11 @@ def test_every_key_reaches_the_definition():
             "number": ColumnRule(sequence="stock_numbers", insert_only=True),
             "available": ColumnRule(sql="on_hand::int - reserved::int"),
             "active": ColumnRule(
-                source="flag", default="true", values={"Y": "true", "N": "false", "?": None}, empty=Empty.KEEP
+                source="flag",
+                default="true",
+                values={"Y": "true", "N": "false", "?": None},
+                empty=Empty.KEEP,
+                overwrite=Overwrite.ALWAYS,
             ),
             "price": ColumnRule(
                 decimal=".",
@@ -117,6 +123,7 @@ def test_every_key_reaches_the_definition():
             limit=Limit(10, percent=True),
             max_shrink=Limit(500),
             allow_empty=True,
+            filtered=Filtered.ABSENT,
             set={"state": "gone"},
             restore={"state": "listed"},
         ),

@@ -236,7 +236,7 @@ def ftp_server(folder, certificate=None, has_mlsd=True):
         tls_control_required = tls_data_required = True
         proto_cmds = {name: each for name, each in base.proto_cmds.items() if has_mlsd or name != "MLSD"}  # noqa: RUF012
 
-    Handler.authorizer.add_user(USER, PASSWORD, str(folder))
+    Handler.authorizer.add_user(USER, PASSWORD, str(folder), "elrdfmw")
     server = FTPServer((HOST, 0), Handler, IOLoop())
     site.url = f"{'ftps' if certificate else 'ftp'}://{LOGIN}{HOST}:{server.address[1]}"
 

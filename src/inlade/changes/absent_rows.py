@@ -11,11 +11,12 @@ from inlade.mapping.constants import cast_constant
 from inlade.mapping.equality import is_keep, key_function, ordered
 from inlade.mapping.lookups import PARENT_TO_CREATE, LookupFailure, failure_column, resolve
 from inlade.mapping.mapped import MAPPED
-from inlade.mapping.mapper import LIVE, UNREADABLE_KEY
+from inlade.mapping.mapper import FILTERED, LIVE, UNREADABLE_KEY
 from inlade.mapping.names import find_column
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Probe, Snapshots, old
 from inlade.mapping.workspace import Workspace, literal
+from inlade.model.definitions import Filtered
 from inlade.model.feeds import LINE, ROW
 from inlade.model.frozen import frozen
 from inlade.model.tables import Column
@@ -108,10 +109,14 @@ def find_rows_to_prune(
     equal = " and ".join(
         f"{before} {'is not distinct from' if nulls_match else '='} {incoming}" for before, incoming in keys
     )
+    prune = binding.definition.prune
+    present = (
+        f"(from {feed} where {FILTERED} is not true)" if prune and prune.filtered is Filtered.ABSENT else feed
+    )
     count = workspace.create(
         TO_PRUNE,
         f"""
-        select in_scope.* from in_scope anti join {feed} on {equal or "false"}
+        select in_scope.* from in_scope anti join {present} on {equal or "false"}
         where {named or "true"} and {_is_not_newer(binding, feed)} and {_is_not_in_totals(binding)}
         """,
     )

@@ -24,10 +24,18 @@ from inlade.mapping.workspace import Workspace, literal
 from inlade.model.definitions import Empty, Mode
 from inlade.model.feeds import LINE, ROW
 from inlade.model.frozen import frozen
+from inlade.model.tables import Table
 from inlade.targets.protocol import HANDLE
 
 _OUTCOMES = ("unchanged", "skipped", "unknown", *Action)
 _AMBIGUOUS = "ambiguous"
+
+# A table of ROW and a `spared_flag` for each of `Binding.spared`: true where the feed's value is as before.
+SPARED = "spared"
+
+
+def spared_flag(table: Table, column_name: str) -> str:
+    return f"spared_{table.position(column_name)}"
 
 
 @frozen
@@ -47,7 +55,7 @@ def columns_to_fetch(binding: Binding) -> tuple[str, ...]:
         names += [*binding.identity, *referenced_columns(table)]
         names += [binding.newer.name] if binding.newer else []
     elif mode in (Mode.UPSERT, Mode.UPDATE):
-        updated = {assignment.column.name for assignment in _updatable(binding)} - set(names)
+        updated = {assignment.column.name for assignment in updatable(binding)} - set(names)
         updated |= {soft.column.name for soft in soft_columns(binding)}
         groups = [check.columns for check in table.checks] + [key.columns for key in table.unique_keys]
         groups += [key.columns for key in table.foreign_keys]
@@ -133,7 +141,10 @@ def _joined(
 ) -> Iterable[str]:
     if snapshot is None:
         return [f"select *, null::bigint as {HANDLE}, false as found from {distinct.view}"]
-    return in_slices(workspace, distinct.view, ROW, snapshot.name, same_key(binding, snapshot))
+    rows = distinct.view
+    if binding.spared:
+        workspace.view(rows := "flagged", f"from {distinct.view} left join {SPARED} using ({ROW})")
+    return in_slices(workspace, rows, ROW, snapshot.name, same_key(binding, snapshot))
 
 
 def same_key(binding: Binding, snapshot: Snapshot) -> str:
@@ -155,14 +166,14 @@ def _outcome(binding: Binding) -> str:
         cases.append(f"when {is_older} then 'skipped'")
     if mode is Mode.DELETE:
         return f"case {' '.join(cases)} else 'delete' end"
-    differing = [f"not {_stays(binding, assignment)}" for assignment in _updatable(binding)]
+    differing = [f"not {_stays(binding, assignment)}" for assignment in updatable(binding)]
     if soft := soft_columns(binding):
         if not all(is_filled(binding, marker.column) for marker in soft):
             differing.append(is_pruned_sql(binding))
     elif differing:  # plain equality settles most rows at a fraction of the cost
         alike = (
             f"{assignment.value.slot} = {old(binding.table, assignment.column.name)}"
-            for assignment in _updatable(binding)
+            for assignment in updatable(binding)
         )
         cases.append(f"when {' and '.join(alike)} then 'unchanged'")
     return (
@@ -181,7 +192,7 @@ def is_older_sql(binding: Binding) -> str | None:
     return f"{stored} is not null and coalesce({incoming} < {stored}, true)"
 
 
-def _updatable(binding: Binding) -> list[Assignment]:
+def updatable(binding: Binding) -> list[Assignment]:
     if binding.definition.mode not in (Mode.UPSERT, Mode.UPDATE):
         return []
     return [
@@ -202,8 +213,9 @@ def _stays(binding: Binding, assignment: Assignment) -> str:
         # The empty cell took the default when the row was new, and must not fail the second load.
         constant = column.constant_default is not None
         when_empty.append(same(column.type, stored, literal(default_of(column))) if constant else "true")
+    is_spared = f"or {spared_flag(binding.table, column.name)}" if column.name in binding.spared else ""
     return f"""
-        case when {incoming} = {stored} or {is_keep(incoming)} then true
+        case when {incoming} = {stored} or {is_keep(incoming)} {is_spared} then true
              when {incoming} is null then coalesce({" or ".join(when_empty)}, false)
              else {same(column.type, incoming, stored)} end
     """
@@ -212,7 +224,7 @@ def _stays(binding: Binding, assignment: Assignment) -> str:
 def _updates(binding: Binding) -> dict[str, str]:
     """Return SQL for the new value of each column that an update can set."""
     updates = {
-        assignment.column.name: _updated_value(binding, assignment) for assignment in _updatable(binding)
+        assignment.column.name: _updated_value(binding, assignment) for assignment in updatable(binding)
     }
     if binding.definition.mode in (Mode.UPSERT, Mode.UPDATE):
         for name in binding.key_columns:

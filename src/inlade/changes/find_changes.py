@@ -33,6 +33,7 @@ from inlade.model.definitions import Mode
 from inlade.model.feeds import ROW
 from inlade.model.frozen import frozen
 from inlade.model.tables import Kind
+from inlade.model.values import PENDING
 
 # A table: `stand_in` is replaced by the value that `column_name` has in the row ROW, once that is written.
 PENDING_IDS = "pending_ids"
@@ -74,6 +75,8 @@ class Planner:
             key(f"given.{part.value.slot}")
             for key, part in zip(snapshot.keys if snapshot else (), binding.key, strict=True)
         ]
+        if binding.takes_rows_without_id:
+            keys = [f"coalesce({key}, {literal(PENDING)} || given.{ROW})" for key in keys]
         timeline = None
         if snapshot and binding.period:
             timeline = Timeline(workspace, self.rejects, binding, snapshot, self.now)
@@ -86,6 +89,11 @@ class Planner:
             self._is_last_attempt, self._must_merge_again = attempt == _MOST_MERGES, False
             stored = timeline.states_before(distinct) if timeline else snapshot
             compared = compare(workspace, self.rejects, binding, distinct, stored)
+            if binding.stamp_origin:
+                from inlade.changes.stale_edits import reject_stale_edits
+
+                self._changes_table = compared.changes.name
+                reject_stale_edits(workspace, binding, compared.changes, self.refuse)
             if timeline:
                 compared, changes, reach = self._check_periods(timeline, resolved, compared, dry_run)
             else:
@@ -139,7 +147,7 @@ class Planner:
                 self.rejects.add(f"live where {condition}", value.label, literal(reason))
 
     def _reject_empty_keys(self) -> None:
-        nulls_match = self.binding.definition.key_nulls_match
+        nulls_match = self.binding.definition.key_nulls_match or self.binding.takes_rows_without_id
         empty = {
             part.value: is_keep(part.value.slot) + ("" if nulls_match else f" or {part.value.slot} is null")
             for part in self.binding.key

@@ -11,6 +11,7 @@ import click
 from inlade.cli import terminal
 from inlade.cli.commands import (
     demo,
+    export,
     impex,
     lake,
     load,
@@ -33,6 +34,7 @@ from inlade.runs.cancellation import on_cancel
     "inlade",
     commands=[
         load.load,
+        export.export,
         impex.impex,
         project.init,
         project.check,

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import IO
 
@@ -16,6 +17,8 @@ from inlade.messages import advice
 BLANKS = " \t\xa0\ufeff\x1a"
 
 _CHUNK_BYTES = 2**18
+_SINGLE_BYTE = re.compile(r"cp(?:125\d|437|8[56]\d)|iso8859-\d+|mac-\w+|koi8-\w")
+_ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _NUL_IN_FIRST_LINE = re.compile(r"[\r\n]?[^\r\n\0]*+\0")  # A NUL further down stays in its cell.
 
@@ -162,11 +165,28 @@ def _encoding(label: str) -> webencodings.Encoding:
     return webencodings.Encoding(label, codecs.lookup(label))
 
 
+def _unless_utf8(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
+    """Such an encoding takes any bytes, and would garble the accents of UTF-8 without an error."""
+    for block in blocks:
+        if not block.isascii() and not block.startswith(codecs.BOM_UTF8):
+            with suppress(UnicodeDecodeError):
+                if word := _ACCENTED_WORD.search(codecs.getincrementaldecoder("utf-8")().decode(block)):
+                    raise FeedError(
+                        f"{name} is UTF-8, and read as {encoding} it would be garbled: {word[0]} would be "
+                        f"{word[0].encode().decode(encoding, 'replace')}. "
+                        + advice("Leave {encoding} out, or have the file sent as before.")
+                    )
+        yield block
+        if not block.isascii():
+            yield from blocks
+
+
 def _decoded(stream: IO[bytes], name: str, encoding: webencodings.Encoding) -> Iterator[str]:
     try:
-        chunks, _ = webencodings.iter_decode(
-            iter(lambda: stream.read(_CHUNK_BYTES), b""), encoding, errors=_MARK_BAD_BYTES
-        )
+        blocks = iter(lambda: stream.read(_CHUNK_BYTES), b"")
+        if _SINGLE_BYTE.fullmatch(encoding.codec_info.name):
+            blocks = _unless_utf8(blocks, name, encoding.name)
+        chunks, _ = webencodings.iter_decode(blocks, encoding, errors=_MARK_BAD_BYTES)
         first = next(chunks, "")
         if _NUL_IN_FIRST_LINE.match(first):
             raise FeedError(

@@ -61,6 +61,7 @@ def undo_change_sets(
         for (name, counted_in), rejects in left.items():
             _report(transaction, rejects, tallies[name].tables[counted_in] if counted_in else tallies[name])
     for tally in tallies.values():
+        tally.name_codes(catalog)
         tally.add_up()
 
 

@@ -143,6 +143,8 @@ class BoundTable:
         binding, is_delete = self.binding, self._definition.mode is Mode.DELETE
         if not binding or not binding.key or self._adds_columns(binding) or is_delete or binding.referenced:
             return
+        if self._context.skips_unchanged_rows:
+            return
         expected = self._context.feed.estimated_rows or 0
         if expected >= _WORTH_OVERLAPPING and is_worth_scanning(
             self._context.database.target.estimate_rows(binding.table), expected

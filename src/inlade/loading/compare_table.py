@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from inlade.changes.absent_rows import LISTED_PARENTS, TO_PRUNE, find_rows_to_prune
+from inlade.changes.codes import Codes
 from inlade.changes.diff import inserted_values
-from inlade.changes.find_changes import Planner
+from inlade.changes.find_changes import Plan, Planner
 from inlade.changes.parent_rows import PARENT_ROWS, note_missing
 from inlade.changes.pending import ACTION, Action, PendingChanges, new
 from inlade.loading.attempt import Attempt
@@ -108,7 +109,9 @@ def _compare(attempt: Attempt, series: FileSeries | None) -> ImportVerification:
     binding = _without_volatile_columns(attempt.binding)
     attempt = replace(attempt, binding=_in_series(attempt, binding, series) if series else binding)
     compare = _compare_by_key if binding.definition.mode.keyed else _compare_as_multisets
-    return compare(attempt, _equal(attempt.tally))
+    result = compare(attempt, _equal(attempt.tally))
+    codes = Codes(attempt.transaction.database.catalog, binding.table.name, binding.definition.columns)
+    return replace(result, sample=tuple(codes.named(result.sample)))
 
 
 def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerification:
@@ -116,11 +119,12 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
     if not (binding.definition.children or binding.link):  # a document is overtaken only whole
         withdraw_mended(workspace, attempt.rejects, binding)
     plan = _planner(attempt).plan(MAPPED, lock=False, dry_run=True)
+    plan, edits, edited = _without_spared_edits(attempt, plan)
     attempt.tally.warn(*plan.warnings)
     # A row that `mode: delete` lists, and that is still there, is not as the source says.
     kinds = {Action.INSERT: "missing", Action.UPDATE: "differing", Action.DELETE: "differing"}
     counts = dict(workspace.run(f"select {ACTION}, count(*) from {plan.records.name} group by all"))
-    sample = list(_sample(attempt, plan.records, kinds))
+    sample = [*_sample(attempt, plan.records, kinds), *edits]
     updates, extra = mode in (Mode.UPSERT, Mode.UPDATE), 0
     if mode is not Mode.DELETE:
         absent = find_rows_to_prune(workspace, attempt.snapshots, attempt.rejects, binding, only_counts=True)
@@ -138,14 +142,28 @@ def _compare_by_key(attempt: Attempt, result: ImportVerification) -> ImportVerif
     ]
     return replace(
         result,
-        matching=plan.unchanged if updates else plan.skipped,
+        matching=plan.unchanged - edited if updates else plan.skipped,
         missing=counts.get(Action.INSERT, 0),
         differing=counts.get(Action.UPDATE, 0) + counts.get(Action.DELETE, 0),
         extra=extra,
-        spared=plan.skipped if updates else 0,
+        spared=plan.skipped + edited if updates else 0,
         columns=tuple(dict.fromkeys([*binding.key_columns, *compared])),
         sample=tuple(sample),
     )
+
+
+def _without_spared_edits(attempt: Attempt, plan: Plan) -> tuple[Plan, list[Change], int]:
+    """Plan again under `overwrite`. Also return a sample and the count of the rows that it leaves alone."""
+    workspace, binding = attempt.workspace, attempt.binding
+    if not (changes := attempt.feed_changes and attempt.feed_changes(binding)):
+        return plan, [], 0
+    differing = replace(plan.records, name="spared_edits")
+    workspace.create(differing.name, f"from {plan.records.name} where {ACTION} = '{Action.UPDATE}'")
+    changes.find(attempt.rejects, skips_unchanged=False)
+    sparing = replace(binding, spared=changes.flag(skips_unchanged=False))
+    plan = _planner(replace(attempt, binding=sparing)).plan(MAPPED, lock=False, dry_run=True)
+    workspace.run(f"delete from {differing.name} where {ROW} in (select {ROW} from {plan.records.name})")
+    return plan, list(_sample(attempt, differing, {Action.UPDATE: "spared"})), workspace.count(differing.name)
 
 
 def _compare_as_multisets(attempt: Attempt, result: ImportVerification) -> ImportVerification:

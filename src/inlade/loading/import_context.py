@@ -18,7 +18,7 @@ from inlade.loading.transaction import Transaction
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
 from inlade.messages import PASS, advice
-from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.definitions import ImportDefinition, Mode, Overwrite
 from inlade.model.frozen import frozen
 from inlade.model.hooks import HookContext
 from inlade.model.tables import Table
@@ -40,10 +40,20 @@ class ImportContext:
     may_prune: bool = True  # if false, the `prune` rule stays, as its scope and `set` also affect the rows
     may_prune_children: bool = False  # even without `may_prune`
     is_first_pass: bool = False
+    compares_all: bool = False  # also the rows that the feed has not changed, so that missing ones come back
 
     @cached_property
     def tally(self) -> Tally:
         return Tally(self.definition.name, str(self.definition.table))
+
+    @property
+    def skips_unchanged_rows(self) -> bool:
+        """Whether the rows that the feed has not changed need not be compared with the table."""
+        definition = self.definition
+        rules = {definition.overwrite, *(rule.overwrite for rule in definition.columns.values())}
+        # Each level of a document needs the stored rows of the one above.
+        is_document = definition.children or definition.link
+        return definition.spares_edits and not (Overwrite.ALWAYS in rules or is_document or self.compares_all)
 
     def guards(self, table: Table | None, goes_on: bool = False) -> Guards:
         """Return guards that compare this load with the import's baseline."""
@@ -53,7 +63,7 @@ class ImportContext:
             baseline = state.baseline
             if not baseline and not state.position:
                 former = self.tracker.former(table, self.guard_settings.feed)
-        settings = replace(self.guard_settings, goes_on=goes_on)
+        settings = replace(self.guard_settings, goes_on=goes_on, skips_rows=self.skips_unchanged_rows)
         return Guards(self.definition, settings, self.tally, baseline, former)
 
     @contextmanager
@@ -92,6 +102,7 @@ class ImportContext:
         if not written:
             return
         self.tally.add_change_sets(written)
+        self.tally.name_codes(self.database.catalog, self.definition)
         if not transaction.parts:  # else the hook has seen a rehearsal, before the first part
             hooks.call(self.definition.hooks.on_changes, self.hook_context(transaction.run))
         if self.database.ledger_is_forbidden:

@@ -17,7 +17,7 @@ from inlade.loading.context import Database, RunContext
 from inlade.loading.deferred_prune import DeferredPrune, SavedPrune
 from inlade.loading.feeds import Delivery, OnBatch
 from inlade.loading.import_context import ImportContext
-from inlade.loading.prepare_step import Prepared, prepare, reshaped_layout
+from inlade.loading.prepare_step import Prepared, prepare, reshaped_layout, with_filled_rows
 from inlade.loading.prune import Removal
 from inlade.loading.rejects.report import skipped_notes
 from inlade.loading.tally import Tally
@@ -223,7 +223,7 @@ class Import:
             if not was_bound:
                 bound.fetch_ahead(transaction, snapshots)
 
-            deferred = open_rejects = memory = None
+            deferred = open_rejects = memory = delivered = None
             levels: list[RowWriter] = []
             if delivery.rows is not None:
                 self._prepared = self._prepared or self._prepare(run, workspace, delivery, sharing)
@@ -237,11 +237,12 @@ class Import:
                     prepared=self._prepared,
                     sharing=sharing,
                     early=early,
+                    first_pass=options.first_pass.change_sets if options.first_pass else (),
                 )
                 documents = self._documents and self._documents.writer(writer, sets_of)
                 deferred = (documents or writer).write(options.loaded_later)
                 levels = documents.levels if documents else [writer]
-                open_rejects, memory = writer.open_rejects, writer.memory
+                open_rejects, memory, delivered = writer.open_rejects, writer.memory, writer.save_delivered
             if options.committed_before:
                 snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
                 transaction.marked()  # its COMMIT ends the import, even if no row is left to write
@@ -264,7 +265,7 @@ class Import:
                     to_delete=deferred.rows_to_delete if deferred else 0,
                 )
                 state = tracker.advance(
-                    transaction, self.table, delivery, open_rejects, memory, next_baseline
+                    transaction, self.table, delivery, open_rejects, memory, next_baseline, delivered
                 )
                 tally.open_rejects = state.position.open_rejects if state.position else None
                 for level in levels[1:]:
@@ -280,7 +281,7 @@ class Import:
     def _early_mapper(self, workspace: Workspace, resources: ExitStack) -> "EarlyMapper | None":
         """Return what maps a large feed while it is read, if its rows are mapped as they are sent."""
         definition, is_large = self.definition, (self.feed.estimated_rows or 0) >= _WORTH_MAPPING_EARLY
-        reshapes = definition.fill_down or definition.unpivot or definition.split
+        reshapes = definition.fill_down or definition.unpivot or definition.split or definition.mends
         if not (is_large and self.binding and self._reads_own_columns) or reshapes or definition.partitions:
             return None
         from inlade.mapping.early_mapper import EarlyMapper
@@ -299,7 +300,7 @@ class Import:
         on_batch: OnBatch | None = early.take_as_read if early else None
         has_sized_sets = definition.partitions and definition.partitions.size
         reshapes = definition.fill_down or definition.unpivot or definition.split or definition.children
-        if sharing and has_sized_sets and definition.hooks.change_rows and not reshapes:
+        if sharing and has_sized_sets and definition.hooks.change_rows and not (reshapes or definition.mends):
             on_batch = sharing.take_as_read
         with self.tally.timing("reading"):
             on_rows = run.counter(self.tally.name, "reading", self.feed.estimated_rows)
@@ -320,6 +321,15 @@ class Import:
     def _prepare(
         self, run: RunContext, workspace: Workspace, delivery: Delivery, sharing: "ImportSets | None" = None
     ) -> Prepared:
+        if delivery.rows and delivery.rows.layout.is_stamped:
+            from inlade.mapping.stamped_imports import require_takes_stamps
+
+            require_takes_stamps(self.definition, delivery.rows.layout)
+        if self.definition.mends:
+            from inlade.loading.transforms.mends import with_mends
+
+            delivery = with_mends(run, self.definition, with_filled_rows(run, self.definition, delivery))
+            self.tally.warn(*delivery.warnings)
         if self._documents:
             with self.tally.timing("reading"):
                 delivery = self._documents.top_level(run, workspace, delivery)
@@ -346,7 +356,9 @@ def _advance_child(level: RowWriter) -> None:
     next_baseline = partial(
         level.guards.conclude, run=transaction.run.number, table=table, written=(), to_delete=0
     )
-    tracker.advance(transaction, table, level.prepared.delivery, None, level.memory, next_baseline)
+    tracker.advance(
+        transaction, table, level.prepared.delivery, None, level.memory, next_baseline, level.save_delivered
+    )
 
 
 @contextmanager

@@ -10,10 +10,13 @@ from itertools import islice
 from typing import Any
 
 from inlade.changes.change_set import ChangeSet
+from inlade.changes.codes import Codes
 from inlade.changes.part_counts import OUTCOME_OF, counts_of
 from inlade.changes.pending import Action
 from inlade.errors import GuardError
-from inlade.mapping.names import listed
+from inlade.mapping.names import Catalog, listed
+from inlade.model.child_imports import levels_of
+from inlade.model.definitions import ImportDefinition
 from inlade.model.guards import Trip, describe_trips, unaccepted
 from inlade.model.results import (
     COUNTS,
@@ -150,6 +153,20 @@ class Tally:
                     wanted = min(_SAMPLE_OF_EACH_PART, _SAMPLE - len(level.sample))
                     changes = islice(change_set.changes(part, _SAMPLE_OF_EACH_PART), wanted)
                     level.sample += map(_shortened, changes)
+
+    def name_codes(self, catalog: Catalog, definition: ImportDefinition | None = None) -> None:
+        """Add the codes of the sample's ids, at every level. Call this within the transaction."""
+        rules = {level.name: level.columns for level in levels_of(definition)} if definition else {}
+        tables = {str(written.subject.table): written.subject.table for written in self.change_sets}
+        for level in (self, *self.descendants.values(), *self.tables.values()):
+            tables |= {str(written.subject.table): written.subject.table for written in level.change_sets}
+            unnamed = [place for place, change in enumerate(level.sample) if not change.codes]
+            if unnamed and level.table in tables:
+                codes = Codes(catalog, tables[level.table], rules.get(level.name))
+                for place, change in zip(
+                    unnamed, codes.named([level.sample[at] for at in unnamed]), strict=True
+                ):
+                    level.sample[place] = change
 
     def adopt(self, earlier: Sequence[ChangeSet], found_as: str | None) -> None:
         """Count what earlier attempts have committed at this level, whose rows this one has found in place.

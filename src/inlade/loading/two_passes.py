@@ -48,6 +48,18 @@ def _inserted_by(change_sets: Sequence[ChangeSet], tally: Tally) -> int:
     return sum(part.rows for change_set in of_table for part in change_set.parts)
 
 
+def list_rows(
+    workspace: Workspace, name: str, change_sets: Sequence[ChangeSet], tally: Tally, action: Action
+) -> str:
+    """Make a table of each ROW that has had this action in the import's table."""
+    workspace.run(f"create or replace table {name} ({ROW} bigint)")
+    for change_set in (written for written in change_sets if str(written.subject.table) == tally.table):
+        for part in (part for part in change_set.parts if part.action is action):
+            for batch in change_set.batches(part):
+                workspace.append(name, pa.table({ROW: batch["row"]}))
+    return name
+
+
 def count_as_one(
     workspace: Workspace,
     rejects: Rejects,
@@ -58,17 +70,8 @@ def count_as_one(
     """A row that the first pass inserted counts as inserted, whatever the second had left to do."""
     if not (inserted := _inserted_by(first, tally)):
         return
-    for name, change_sets, action in (
-        ("first_pass", first, Action.INSERT),
-        ("linked", second, Action.UPDATE),
-    ):
-        workspace.run(f"create or replace table {name} ({ROW} bigint)")
-        for change_set in (
-            change_set for change_set in change_sets if str(change_set.subject.table) == tally.table
-        ):
-            for part in (part for part in change_set.parts if part.action is action):
-                for batch in change_set.batches(part):
-                    workspace.append(name, pa.table({ROW: batch["row"]}))
+    list_rows(workspace, "first_pass", first, tally, Action.INSERT)
+    list_rows(workspace, "linked", second, tally, Action.UPDATE)
     linked = workspace.count(f"first_pass semi join linked using ({ROW})")
     rejected = workspace.count(f"first_pass where not {rejects.lacks_row}")
     complete = min(inserted - linked - rejected, tally.counts["unchanged"])

@@ -1,12 +1,14 @@
 """The write step of an import: map the prepared rows, prune and merge in order, and report the rejects."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inlade.changes.change_set import Subject
+from inlade.changes.change_set import ChangeSet, Subject
+from inlade.changes.find_changes import Planner
 from inlade.errors import GuardError
 from inlade.loading import hooks
 from inlade.loading.attempt import Attempt
@@ -18,22 +20,20 @@ from inlade.loading.import_context import ImportContext
 from inlade.loading.padded_keys import guard_padded_keys
 from inlade.loading.prepare_step import Prepared
 from inlade.loading.prune import Pruner, Removal
+from inlade.loading.rejects.feed_rejects import save_feed_rejects
 from inlade.loading.rejects.report import (
-    Rejected,
-    as_first_sent,
     column_spellings,
     commonest_reasons,
-    rejected_rows,
     rejects_for_hook,
-    save_rejects,
     suspected_totals,
 )
 from inlade.loading.superseded_rows import withdraw_mended
-from inlade.loading.transaction import Transaction
-from inlade.loading.write.merge import Merger, PartSteps
+from inlade.loading.transaction import StartOver, Transaction
+from inlade.loading.write.merge import Merger, MergeSteps
 from inlade.mapping.binding import Binding, Input
 from inlade.mapping.casts import Spelling
 from inlade.mapping.mapped import MAPPED, map_rows, respell
+from inlade.mapping.mapper import OWN_STAMP
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from inlade.loading.incremental.pruned_rows import PrunedRowsTracker
     from inlade.loading.partitions.sets import ImportSets
     from inlade.loading.rejects.open_rejects import OpenRejects
+    from inlade.loading.spared_edits import SaveDelivered
     from inlade.mapping.early_mapper import EarlyMapper
 
 
@@ -76,6 +77,7 @@ class RowWriter:
     prepared: Prepared
     sharing: "ImportSets | None" = None
     early: "EarlyMapper | None" = None
+    first_pass: Sequence[ChangeSet] = ()
 
     def __post_init__(self) -> None:
         self.rejects = Rejects(self.workspace)
@@ -83,6 +85,7 @@ class RowWriter:
         # `write` leaves these for the import's state.
         self.memory: PrunedRowsTracker | None = None
         self.open_rejects: OpenRejects | None = None
+        self.save_delivered: SaveDelivered | None = None
         self.is_rehearsed = False
         self.removal: tuple[Removal, bool] | None = None  # the last, and whether it came before the merge
         self.count_known: Callable[[], int] = lambda: 0  # the rejects that an earlier run has had too
@@ -143,6 +146,8 @@ class RowWriter:
             confirm = self.early.confirm if self.early else None
             mapped = map_rows(workspace, self.rejects, binding, rows, on_rows, in_sets, confirm)
         tally.counts["skipped"] += mapped.skipped - prepared.key_rows
+        if binding.stamp_origin:
+            self._count_unedited(binding)
         if not definition.read.keep_totals:
             tally.warn(*suspected_totals(workspace, prepared.sent))
         self.spellings = mapped.spellings
@@ -150,6 +155,18 @@ class RowWriter:
         attempt = self.begin_writing(binding)
         respell(workspace, self.rejects, attempt.binding, self.snapshots)
         return attempt
+
+    def _count_unedited(self, binding: Binding) -> None:
+        from inlade.mapping.stamped_rows import UNEDITED
+
+        tally = self.context.tally
+        unedited = self.workspace.count(f"{MAPPED} where {OWN_STAMP} = '{UNEDITED}'")
+        tally.counts["unchanged"] += unedited
+        if unedited and (stored := self.snapshots.target.count_rows(binding.table, unedited)) < unedited:
+            tally.warn(
+                f"{unedited:,} rows have not been edited since their export, so they were not written, but "
+                f"{binding.table.name} now has only {stored:,}. To bring rows back, empty their _stamp."
+            )
 
     def begin_writing(self, binding: Binding) -> Attempt:
         """Lock the table, and read what soft pruning has hidden in it."""
@@ -167,6 +184,7 @@ class RowWriter:
             feed=self.feed_digest,
             memory_limit=workspace.memory_limit,
         )
+        tracker = self.context.tracker
         return Attempt(
             workspace=workspace,
             snapshots=self.snapshots,
@@ -178,6 +196,9 @@ class RowWriter:
             guards=self.guards,
             is_rehearsed=self.is_rehearsed and bool(definition.children or definition.link),
             save_pruned=self.save_pruned,
+            feed_changes=partial(tracker.feed_changes, workspace, self.snapshots, self.transaction)
+            if tracker
+            else None,
         )
 
     def save_pruned(self) -> None:
@@ -217,7 +238,7 @@ class RowWriter:
         definition, table = attempt.binding.definition, attempt.binding.table
         pruner, removal = Pruner(attempt, callbacks.on_kept), None
         self.removal = None
-        callbacks.guard()
+        self._guard_early(attempt, callbacks.guard)
         guard_padded_keys(attempt)
         # Rows that leave first free their unique values, but a row's children may yet get another parent.
         children_may_move = callbacks.children_may_move or any(
@@ -244,9 +265,16 @@ class RowWriter:
             if waiting:
                 pruner.remove(waiting)
 
-        steps = (
-            PartSteps(self._not_appended(attempt), before_writing, self._guard_refusals) if in_parts else None
-        )
+        rows = MAPPED
+        if definition.spares_edits:
+            from inlade.loading.spared_edits import spare_edits
+
+            attempt, rows, self.save_delivered = spare_edits(
+                self.context, attempt, self.prepared, self.first_pass, prunes
+            )
+        steps = MergeSteps(rows)
+        if in_parts:
+            steps = MergeSteps(self._not_appended(attempt, rows), before_writing, self._guard_refusals)
         if definition.mode is Mode.APPEND and self.prepared.has_siblings and not definition.link:
             from inlade.loading.rejects.reshaped_rows import Siblings
 
@@ -265,14 +293,28 @@ class RowWriter:
         self.removal = (removal, removes_first) if removal else None
         return removal if loaded_later else None
 
+    def _guard_early(self, attempt: Attempt, guard: Callable[[], None]) -> None:
+        """If too many rows are rejected by now, find the others too, so that all can be mended at once."""
+        try:
+            guard()
+        except GuardError:
+            catalog = self.context.database.catalog
+            with suppress(GuardError):
+                Planner(self.workspace, self.snapshots, catalog, self.rejects, attempt.binding).plan(
+                    MAPPED, lock=False, dry_run=True
+                )
+            with suppress(StartOver):
+                guard()
+            raise
+
     def has_only_rejects(self) -> bool:
         is_all = 0 < self.rejects.count() == self.context.tally.counts["read"]
         return is_all and self.prepared.delivery.has_news(self.workspace)
 
-    def _not_appended(self, attempt: Attempt) -> str:
+    def _not_appended(self, attempt: Attempt, rows: str) -> str:
         """Return the mapped rows, without those that earlier attempts at an append have committed."""
         if not (attempt.subject.feed and self.transaction.earlier):
-            return MAPPED
+            return rows
         appended = find_appended(self.workspace, self.transaction.earlier, attempt.subject.feed)
         self.context.tally.counts["skipped"] += appended
         self.rejects.withdraw(APPENDED)
@@ -346,24 +388,6 @@ class RowWriter:
 
             name_headers(self.workspace, self.rejects, self.prepared.sent, unpivot)
 
-    def _save_rejects(self, path: Path) -> None:
-        definition, prepared = self.context.definition, self.prepared
-        # An open reject is known by its first origin, however often it has been mended.
-        rows = partial(as_first_sent if self.open_rejects else rejected_rows, self.rejects, prepared.sent)
-        layout, unpivot = prepared.sent.layout, definition.unpivot
-        if definition.split and definition.read.escape:
-            from inlade.loading.transforms.split import escaped_again
-
-            rows = partial(escaped_again, rows, definition.split, definition.read, layout)
-        rejected: Rejected = rows
-        if unpivot or prepared.has_siblings:
-            from inlade.loading.rejects.reshaped_rows import as_sent
-
-            assert prepared.delivery.rows is not None
-            layout, rejected = as_sent(rows, prepared.delivery.rows.layout, layout, unpivot)
-        spellings = column_spellings(self.spellings, definition.read)
-        save_rejects(path, rejected, layout, definition.read, spellings, unpivot)
-
     def publish_rejects(
         self, save: Callable[[Path], None], rows: Callable[[], Iterator[RejectedRow]]
     ) -> None:
@@ -385,7 +409,15 @@ class RowWriter:
             return
         with tally.timing("reporting"):
             tally.reject_reasons = commonest_reasons(rejects, sent)
-        self.publish_rejects(self._save_rejects, partial(rejects_for_hook, rejects, sent))
+        save = partial(
+            save_feed_rejects,
+            self.context.definition,
+            self.prepared,
+            rejects,
+            self.spellings,
+            bool(self.open_rejects),
+        )
+        self.publish_rejects(save, partial(rejects_for_hook, rejects, sent))
         is_all = tally.counts["rejected"] == tally.counts["read"]
         if is_all and self.prepared.delivery.has_news(self.workspace):
             tally.note_trips(())  # accepting them would load nothing
@@ -412,6 +444,8 @@ def guard_rejects(definition: ImportDefinition, read: int, rejected: int) -> Non
 def _obstacle_to_pruning(prepared: Prepared) -> str | None:
     if prepared.sent.layout.is_rejects_file:
         return "a rejects file holds only a part of its feed."
+    if prepared.sent.layout.is_stamped:
+        return "an export says nothing of the rows that it lacks."
     if not prepared.delivery.is_whole and prepared.delivery.keys is None:
         return "an increment does not say which rows are gone. A full load does."
     return None

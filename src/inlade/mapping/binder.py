@@ -12,6 +12,7 @@ from inlade.mapping.keys import choose_key, covering_key, equality_of, is_genera
 from inlade.mapping.names import Catalog, find_column, listed, matches, nearest
 from inlade.mapping.parent_links import columns_for_children, link_columns, position_columns, prefix_of
 from inlade.mapping.periods import bind_period, check_history, without_period
+from inlade.mapping.stamps import StampOrigin
 from inlade.mapping.value_binder import ValueBinder, unfilled_mandatory
 from inlade.messages import (
     PASS,
@@ -26,7 +27,7 @@ from inlade.messages import (
     option,
 )
 from inlade.model.definitions import ColumnRule, ImportDefinition, Mode, NewColumns
-from inlade.model.feeds import CellTypes, Layout, ancestors
+from inlade.model.feeds import STAMP, CellTypes, Layout, ancestors
 from inlade.model.tables import Column, Kind, Table
 
 _TOUCH_KINDS = (Kind.TIMESTAMPTZ, Kind.TIMESTAMP, Kind.DATE, Kind.TEXT, Kind.INTEGER)
@@ -44,13 +45,27 @@ def bind(
 
     If `mistakes` collects any, the binding lacks the parts that they concern and must not be loaded.
     """
-    return _Binder(definition, table, layout, catalog, mistakes or Mistakes()).binding()
+    if not layout.is_stamped or any(column.name == STAMP for column in table.columns):
+        return _Binder(definition, table, layout, catalog, mistakes or Mistakes()).binding()
+    from inlade.mapping.stamped_imports import require_takes_stamps, without_conversions
+
+    require_takes_stamps(definition, layout)
+    definition = without_conversions(definition, layout.columns)
+    binding = _Binder(definition, table, layout, catalog, mistakes or Mistakes(), is_stamped=True).binding()
+    return replace(binding, stamp_origin=StampOrigin.of(catalog.target, table.name))
 
 
 class _Binder:
     def __init__(
-        self, definition: ImportDefinition, table: Table, layout: Layout, catalog: Catalog, mistakes: Mistakes
+        self,
+        definition: ImportDefinition,
+        table: Table,
+        layout: Layout,
+        catalog: Catalog,
+        mistakes: Mistakes,
+        is_stamped: bool = False,
     ) -> None:
+        self._is_stamped = is_stamped
         self._definition = definition
         self._prefix = prefix_of(definition)
         self._table = table
@@ -62,7 +77,7 @@ class _Binder:
         self._period: Period | None = None
         self._keyed = table  # with the unique keys that rows are matched by
         self._stated: dict[str, str] = {}  # each column, as the definition spells it
-        self._used: set[str] = set()
+        self._used = {STAMP} if is_stamped else set()
         for spelling, rule in definition.columns.items():
             with mistakes.at("columns", spelling):
                 self._used |= self._sources(rule)
@@ -73,7 +88,7 @@ class _Binder:
         stated_rules = {name: definition.columns[spelling] for name, spelling in self._stated.items()}
         with mistakes.at("foreign_key"):
             stated_rules |= self._link_rules()
-        self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes, self._prefix)
+        self._rules = complete_rules(stated_rules, table, layout, catalog, mistakes, self._prefix, is_stamped)
         self._used |= {source for rule in self._rules.values() for source in self._sources(rule)}
 
     def binding(self) -> Binding:
@@ -194,6 +209,10 @@ class _Binder:
         try:
             stated = [name for name in known if name not in self._bounds()]
             named = self._child_key(stated, supplied) if definition.link else stated
+            if self._is_stamped and not named and definition.mode.keyed:
+                from inlade.mapping.stamped_imports import stamped_key
+
+                named = list(stamped_key(self._keyed, supplied))
             key = choose_key(replace(definition, key=tuple(named)), self._keyed, supplied)
             self._key = key if len(known) == len(definition.key) else ()
         except UsageError as error:
@@ -282,7 +301,8 @@ class _Binder:
         return column
 
     def _require_mandatory(self, managed: Collection[str]) -> None:
-        if not self._definition.mode.inserts or self._table.triggers_fill_rows:
+        """An export may have only some columns. Any row that someone adds to it is then a reject."""
+        if not self._definition.mode.inserts or self._table.triggers_fill_rows or self._is_stamped:
             return
         missing = unfilled_mandatory(self._table, [*self._rules, *managed])
         if missing:

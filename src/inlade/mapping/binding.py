@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from inlade.errors import UsageError
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, NodePart, PathRule
 from inlade.model.feeds import Layout
 from inlade.model.frozen import frozen
 from inlade.model.tables import Column, KeyEquality, Table
+
+if TYPE_CHECKING:
+    from inlade.mapping.stamps import StampOrigin
 
 
 @frozen(eq=False)
@@ -146,6 +150,8 @@ class Binding:
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
     record: PruneRecord | None = None  # if None, every row with the soft-pruning values counts as pruned
     period: Period | None = None
+    stamp_origin: "StampOrigin | None" = None  # of the table, if the feed is an export
+    spared: tuple[str, ...] = ()  # the columns that have a flag in `diff.SPARED`
 
     @property
     def key_columns(self) -> tuple[str, ...]:
@@ -175,6 +181,27 @@ class Binding:
     @property
     def inputs(self) -> list[Input]:
         return [value for value in self.values if isinstance(value, Input)]
+
+    @property
+    def input_names(self) -> dict[Input, str]:
+        """The inputs that give the columns' values, by names that hold in any feed: `warehouse_id(code)`."""
+        names: dict[Input, str] = {}
+
+        def name(value: Value, path: str) -> None:
+            if isinstance(value, Input):
+                names.setdefault(value, path)
+            for part in value.by if isinstance(value, Lookup) else ():
+                name(part.value, f"{path}({part.column.name})")
+
+        for assignment in sorted(self.assignments, key=lambda part: isinstance(part.value, Lookup)):
+            name(assignment.value, assignment.column.name)
+        return names
+
+    @property
+    def takes_rows_without_id(self) -> bool:
+        """Whether an empty key asks for a new row, as where someone adds one to an export that has ids."""
+        is_by_id = len(self.key) == 1 and self.key[0].column.generated_id
+        return bool(self.stamp_origin) and is_by_id and self.definition.mode.inserts
 
     @property
     def lookups(self) -> list[Lookup]:

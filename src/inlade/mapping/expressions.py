@@ -82,6 +82,11 @@ def names_in(sql: str) -> list[str]:
     return [node["column_names"][0] for node in nodes_of(_tree(sql)) if node.get("class") == "COLUMN_REF"]
 
 
+def headers_in(sql: str) -> list[str]:
+    """Return the names that may mean headers, where the feed is not at hand."""
+    return [name for name in names_in(sql) if name.lower() not in _KEYWORDS]
+
+
 def referenced_columns(sql: str, columns: Sequence[str]) -> dict[str, str]:
     """Map each name that the expression uses to the feed's column that it means."""
     binds_names = any(node.get("class") in ("LAMBDA", "SUBQUERY") for node in nodes_of(_tree(sql)))

@@ -11,9 +11,9 @@ from inlade.mapping.names import Catalog, find, listed, loose, matches
 from inlade.messages import advice, lookup_option, map_option
 from inlade.model.definitions import ColumnRule, ImportDefinition, LookupRule
 from inlade.model.feeds import SPLIT_MARK, Layout
+from inlade.model.names import without_id_suffix
 from inlade.model.tables import Column, ForeignKey, Kind, Table
 
-_ID_SUFFIX = re.compile(r"(?<=.)(?:[_ -](?i:id|pk|fk)|Id|ID)$")
 _BRACKETED = re.compile(r"(.+?)\s*\((.+)\)")
 
 
@@ -48,8 +48,8 @@ def code_keys(parent: Table, referenced: str) -> list[tuple[str, ...]]:
 
 
 def stem_of(column_name: str) -> str:
-    """Return the loose name of what a foreign key's column refers to: `warehouse` for `warehouse_id`."""
-    return loose(_ID_SUFFIX.sub("", column_name))
+    """Return the loose name of what a foreign key's column refers to."""
+    return loose(without_id_suffix(column_name))
 
 
 def find_header(name: str, layout: Layout) -> str:
@@ -95,6 +95,7 @@ def complete_rules(
     catalog: Catalog,
     mistakes: Mistakes,
     prefix: str = "",
+    may_lack_headers: bool = False,
 ) -> dict[str, ColumnRule]:
     """Return a rule for each column that the import or a header fills, in the table's order.
 
@@ -122,7 +123,7 @@ def complete_rules(
         stated = stated_rules.get(column.name)
         if stated is not None and not needs_header(stated):
             rules[column.name] = stated
-        elif stated is not None or column.name in claims:
+        elif column.name in claims or (stated is not None and not may_lack_headers):
             # A placeholder, so that a column with no clear header is not also reported as unfilled.
             rules[column.name] = ColumnRule(constant="")
             with mistakes.at("columns", column.name):
@@ -207,7 +208,7 @@ def _combined(
     referenced = referenced_column(key, column.name)
     parent = catalog.table(key.parent)
     others = business_keys(parent, referenced)
-    if header != column.name and others and _is_surrogate(parent.column(referenced)):
+    if header != column.name and others and is_surrogate(parent.column(referenced)):
         as_ids, as_codes = (
             lookup_option(column.name, by, [header], prefix) for by in ([referenced], others[0])
         )
@@ -219,5 +220,5 @@ def _combined(
     return replace(rule, lookup=LookupRule(((referenced, replace(rule, source=source, if_unknown=None)),)))
 
 
-def _is_surrogate(column: Column) -> bool:
+def is_surrogate(column: Column) -> bool:
     return column.generated_id or loose(column.name).endswith(("id", "pk"))

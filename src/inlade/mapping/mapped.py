@@ -9,7 +9,16 @@ import pyarrow as pa
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling
 from inlade.mapping.equality import is_marker
-from inlade.mapping.mapper import LIVE, UNREADABLE_KEY, CastPlan, MappedBatch, Mapper, Rows
+from inlade.mapping.mapper import (
+    FILTERED,
+    LIVE,
+    OWN_STAMP,
+    UNREADABLE_KEY,
+    CastPlan,
+    MappedBatch,
+    Mapper,
+    Rows,
+)
 from inlade.mapping.rejects import Rejects
 from inlade.mapping.snapshots import Snapshots
 from inlade.mapping.workspace import Workspace
@@ -30,7 +39,7 @@ class Mapped:
 
 def create_mapped(workspace: Workspace, inputs: Sequence[Input]) -> None:
     slots = "".join(f", {value.slot} varchar" for value in inputs)
-    flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean"
+    flags = f"{LIVE} boolean, {UNREADABLE_KEY} boolean, {FILTERED} boolean, {OWN_STAMP} varchar"
     workspace.run(f"create table {MAPPED} ({ROW} bigint, {LINE} bigint, {flags} {slots})")
 
 

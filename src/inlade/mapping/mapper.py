@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inlade.formats.batches import COLUMN
+from inlade.formats.rejects.file import unescaped
 from inlade.mapping.binding import Binding, Input, walk
 from inlade.mapping.casts import Spelling, as_text, cast, clock_type, settle
 from inlade.mapping.constants import cast_constant
@@ -19,6 +20,8 @@ from inlade.mapping.damaged_cells import (
     without_invisible_edges,
 )
 from inlade.mapping.expressions import Expression
+from inlade.mapping.row_outcomes import RowOutcomes, shown_cells
+from inlade.mapping.stamp_plan import StampPlan
 from inlade.mapping.unpivoted_amounts import HEADER, cast_by_header, settle_by_header
 from inlade.mapping.workspace import literal
 from inlade.model.arrays import content, string, strings
@@ -32,6 +35,7 @@ from inlade.model.feeds import (
     FAULT,
     LINE,
     ROW,
+    STAMP,
     Layout,
     ReadOptions,
     ancestors,
@@ -41,6 +45,8 @@ from inlade.model.tables import Kind
 from inlade.model.values import KEEP
 
 LIVE = "_live"  # neither rejected nor filtered out
+FILTERED = "_filtered"  # left out by `where`; null if the import has none
+OWN_STAMP = "_own_stamp"  # null unless the row was exported from this table; see `stamped_rows`
 NO_VALUE = "the spreadsheet has no value here"
 UNREADABLE_KEY = "_unreadable_key"
 SKIPPED = "_inlade_skipped"  # true for rows that a step before mapping has left out
@@ -60,7 +66,7 @@ class Rows(Protocol):
 
 @frozen
 class MappedBatch:
-    rows: pa.Table | None  # ROW, LINE, LIVE, UNREADABLE_KEY and a column for each input
+    rows: pa.Table | None  # the columns of `mapped.create_mapped`
     rejects: list[pa.Table]
     skipped: int
 
@@ -134,6 +140,7 @@ class CastPlan:
     key_slots: tuple[str, ...]
     spellings: dict[str, Spelling]
     code_slots: frozenset[str]  # what rows are found by: keys, look-up codes and unique columns
+    stamps: StampPlan | None = None
 
     @classmethod
     def of(cls, binding: Binding) -> "CastPlan":
@@ -150,6 +157,7 @@ class CastPlan:
             key_slots=key_slots,
             spellings=spellings,
             code_slots=frozenset(codes),
+            stamps=StampPlan.of(binding) if binding.stamp_origin else None,
         )
 
 
@@ -195,6 +203,7 @@ class Mapper:
             FAULT,
             ABSENT,
             *(name for name in (SKIPPED, COLUMN, HEADER) if name in schema.names),
+            *([STAMP] if casting.stamps else []),
         ]
 
     def _sources_of(self, slots: Collection[str]) -> set[str]:
@@ -240,13 +249,25 @@ class Mapper:
 
     def map(self, batch: pa.RecordBatch) -> MappedBatch:
         layout, read, count = self.casting.layout, self._read, batch.num_rows
-        clean = {name: clean_cells(batch[name], layout, read, name in self._prose) for name in self._sources}
+        sent = {name: batch[name] for name in self._sources}
+        if self.casting.stamps and layout.textual:
+            sent = {name: unescaped(cells) for name, cells in sent.items()}
+        clean = {name: clean_cells(cells, layout, read, name in self._prose) for name, cells in sent.items()}
         cells = {name: values for name, (values, _) in clean.items()}
-        outcomes = _RowOutcomes(batch)
+        outcomes = RowOutcomes(batch)
         if SKIPPED in batch.column_names:
             outcomes.skip(batch[SKIPPED].fill_null(False))
         if batch[FAULT].null_count < count:
             outcomes.reject(batch[COLUMN] if COLUMN in batch.column_names else None, batch[FAULT], None)
+        mapped = {value: self._map_input(value, batch, cells, clean) for value in self._inputs}
+        flags = {}
+        if self.casting.stamps:
+            from inlade.mapping.stamped_rows import UNEDITED, StampedBatch
+
+            stamped = StampedBatch(self.casting.stamps, batch, layout.textual)
+            outcomes.reject(STAMP, stamped.faults, None)
+            mapped, flags[OWN_STAMP] = stamped.settle(mapped, self._spellings)
+            outcomes.live = pc.and_not(outcomes.live, pc.equal(flags[OWN_STAMP], UNEDITED).fill_null(False))
         unreadable = batch[FAULT].is_valid() if SKIPPED not in batch.column_names else _raw_fault(batch)
         for name in self._sources:
             if (failed := error_cells(cells[name])) is not None:
@@ -255,14 +276,15 @@ class Mapper:
         if self._where:
             wanted, reasons = self._where.evaluate(cells, count)
             outcomes.reject_expression(self._where, reasons, cells)
-            outcomes.skip(pc.invert(wanted.fill_null(False)))
+            flags[FILTERED] = pc.and_not(outcomes.live, wanted.fill_null(False))
+            outcomes.skip(flags[FILTERED])
         for name, check in self._checks.items():
             holds, reasons = check.evaluate(cells, count)
             outcomes.reject_expression(check, reasons, cells)
             outcomes.reject_expression(check, pc.if_else(holds, None, f"fails the check {name}"), cells)
         slots = {}
-        for value in self._inputs:
-            slots[value.slot], reasons, shown = self._map_input(value, batch, cells, clean)
+        for value, (texts, reasons, shown) in mapped.items():
+            slots[value.slot] = texts
             if value.rule.source is not None and batch[ABSENT].null_count < count:
                 absent = self._absent_rows(batch, value.rule.source, outcomes)
                 slots[value.slot] = pc.if_else(absent, KEEP, slots[value.slot])
@@ -271,7 +293,7 @@ class Mapper:
                 if value.slot in self.casting.key_slots:
                     unreadable = pc.or_(unreadable, reasons.is_valid())
         origin = {ROW: batch[ROW], LINE: batch[LINE], LIVE: outcomes.live, UNREADABLE_KEY: unreadable}
-        return MappedBatch(pa.table(origin | slots), outcomes.rejects, outcomes.skipped)
+        return MappedBatch(pa.table(origin | flags | slots), outcomes.rejects, outcomes.skipped)
 
     def _map_input(
         self,
@@ -295,7 +317,7 @@ class Mapper:
             raw, failures = expression.evaluate(cells, count)
             shown = raw
             if failures is not None:
-                shown = pc.if_else(failures.is_valid(), _shown(expression, cells, count), as_text(raw))
+                shown = pc.if_else(failures.is_valid(), shown_cells(expression, cells, count), as_text(raw))
             spelling = replace(spelling, decimal=rule.decimal, thousands=rule.thousands)
         is_trimmed = rule.source is not None and self.casting.layout.textual and not self._read.verbatim
         if is_text(raw.type) and value.column.type.kind not in (Kind.TEXT, Kind.OTHER) and not is_trimmed:
@@ -339,7 +361,7 @@ class Mapper:
             return texts, reasons
         return _null_where(texts, lost.is_valid()), lost if reasons is None else pc.coalesce(lost, reasons)
 
-    def _absent_rows(self, batch: pa.RecordBatch, source: str, outcomes: "_RowOutcomes") -> pa.Array:
+    def _absent_rows(self, batch: pa.RecordBatch, source: str, outcomes: RowOutcomes) -> pa.Array:
         """Return a mask of the records that lack a field. An empty value for its object clears it."""
         absent = lacks_field(batch[ABSENT], source)
         for parent in self._parents[source] if absent.true_count else ():
@@ -375,38 +397,6 @@ class _RuleValues:
         return cls(constant, when_empty, values)
 
 
-class _RowOutcomes:
-    """Tracks which rows of a batch are still live. A row that drops out keeps its first reason."""
-
-    def __init__(self, batch: pa.RecordBatch) -> None:
-        self._rows = batch[ROW]
-        self.live = self._rows.is_valid()
-        self.rejects: list[pa.Table] = []
-        self.skipped = 0
-
-    def skip(self, unwanted: pa.Array) -> None:
-        self.skipped += pc.and_(self.live, unwanted).true_count
-        self.live = pc.and_not(self.live, unwanted)
-
-    def reject(self, label: "str | pa.Array | None", reasons: pa.Array, shown: pa.Array | None) -> None:
-        failing = pc.and_(self.live, reasons.is_valid())
-        count = failing.true_count
-        if not count:
-            return
-        self.live = pc.and_not(self.live, failing)
-        labels = label.filter(failing) if isinstance(label, pa.Array) else pa.repeat(string(label), count)
-        values = pa.nulls(count, pa.string()) if shown is None else as_text(shown.filter(failing))
-        rows, reasons = self._rows.filter(failing), reasons.filter(failing)
-        self.rejects.append(pa.table({ROW: rows, "label": labels, "reason": reasons, "value": values}))
-
-    def reject_expression(
-        self, expression: Expression, reasons: pa.Array | None, cells: dict[str, pa.Array]
-    ) -> None:
-        if reasons is not None and reasons.null_count < len(reasons):
-            label = ", ".join(expression.columns.values()) or None
-            self.reject(label, reasons, _shown(expression, cells, len(reasons)))
-
-
 def _as_evidence(batch: pa.RecordBatch, layout: Layout, read: ReadOptions) -> pa.RecordBatch:
     """Strip formulas and invisible marks, which would hide how a number or date is spelt."""
     for place, name in enumerate(batch.column_names if layout.textual else ()):
@@ -422,11 +412,6 @@ def _as_evidence(batch: pa.RecordBatch, layout: Layout, read: ReadOptions) -> pa
 def _raw_fault(batch: pa.RecordBatch) -> pa.Array:
     """Return a mask of the unreadable records. A hook's reject is a fault too, but its key can be read."""
     return pc.and_(batch[FAULT].is_valid(), batch[SKIPPED].is_null())
-
-
-def _shown(expression: Expression, cells: dict[str, pa.Array], count: int) -> pa.Array:
-    texts = [as_text(cells[source]).fill_null("") for source in expression.columns.values()]
-    return pc.binary_join_element_wise(*texts, ", ") if texts else pa.nulls(count, pa.string())
 
 
 def _null_where(values: pa.Array, mask: pa.Array) -> pa.Array:

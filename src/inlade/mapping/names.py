@@ -67,6 +67,10 @@ class Catalog:
         self._tables: dict[TableName, Table | None] = {}
         self.revision = 0  # rises when tables are found to have been altered
 
+    @property
+    def target(self) -> Target:
+        return self._target()
+
     def get(self, name: TableName) -> Table | None:
         if name not in self._tables:
             self._tables[name] = self._describe(name)

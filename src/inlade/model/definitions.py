@@ -57,6 +57,18 @@ class IfUnknown(StrEnum):
     SKIP_VALUE = "skip_value"
 
 
+class Overwrite(StrEnum):
+    ALWAYS = "always"
+    WHEN_FEED_CHANGED = "when_feed_changed"
+
+
+class Filtered(StrEnum):
+    """What pruning takes a row for that `where` leaves out."""
+
+    PRESENT = "present"
+    ABSENT = "absent"
+
+
 class NodePart(StrEnum):
     """What a path says about one of its nodes."""
 
@@ -157,6 +169,7 @@ class ColumnRule:
     rounding: bool = False
     percent: str | None = None
     currency: str | None = None
+    overwrite: Overwrite | None = None
 
     @property
     def has_origin(self) -> bool:
@@ -177,6 +190,7 @@ class Prune:
     limit: Limit | None = None
     max_shrink: Limit | None = None
     allow_empty: bool = False
+    filtered: Filtered = Filtered.PRESENT
     # Soft deletion: what is set instead, and what is set when the row returns.
     set: Mapping[str, str | None] = field(default_factory=dict)
     restore: Mapping[str, str | None] = field(default_factory=dict)
@@ -260,6 +274,18 @@ class Hooks:
         return bool(self.transform or self.transform_batch)
 
 
+@frozen
+class Mend:
+    """A correction that someone has made in the console: to one cell or, without a line, to all like it."""
+
+    header: str
+    old: str
+    new: str
+    line: int | None = None
+    file: str | None = None  # in a rejects file: the name of the file in which that line was first sent
+    record: str | None = None  # the row's `_record`, as the rows of a document may share a line
+
+
 DEFAULT_LEDGER = TableName("inlade_ledger")
 DEFAULT_MOST_REFUSALS = 1000
 
@@ -276,6 +302,7 @@ class ImportDefinition:
     columns: Mapping[str, ColumnRule] = field(default_factory=dict)
     duplicates: Duplicates | None = None  # None is LAST, but stops if an empty cell would clear a value
     empty: Empty = Empty.NULL
+    overwrite: Overwrite = Overwrite.ALWAYS
     new_columns: NewColumns = NewColumns.WARN
     create: bool = False
     where: str | None = None
@@ -300,6 +327,7 @@ class ImportDefinition:
     hooks: Hooks = field(default_factory=Hooks)
     guards_off: frozenset[Guard] = frozenset()
     renamed_from: str | None = None  # the name under which its position and baseline may still be kept
+    mends: tuple[Mend, ...] = ()  # of an upload
     # For documents; see `child_imports`.
     children: "tuple[ImportDefinition, ...]" = ()
     link: ParentLink | None = None
@@ -327,6 +355,12 @@ class ImportDefinition:
                 "commit_every",
                 advice("commits one part after another, and {writers} writes several at once. Choose one."),
             )
+
+    @property
+    def spares_edits(self) -> bool:
+        """Whether any column is written only when the feed has changed it."""
+        rules = (self.overwrite, *(rule.overwrite for rule in self.columns.values()))
+        return self.mode in (Mode.UPSERT, Mode.UPDATE) and Overwrite.WHEN_FEED_CHANGED in rules
 
     @property
     def path(self) -> str:

@@ -26,6 +26,9 @@ SENT_AS = "_inlade_sent_as"
 # int64: a row's place in its staged version, from 0. Added on reading the version.
 ROW = "_inlade_row"
 
+# The header of the column that an export adds. See `mapping.stamps`.
+STAMP = "_stamp"
+
 # Ends the text of a spreadsheet's cell that has no value to give. Its row is rejected if the cell is used.
 ERROR_CELL = " (error cell)"
 
@@ -94,6 +97,7 @@ class ReadOptions:
     record_types: tuple[tuple[str, tuple[str, ...]], ...] = ()  # see `record_types`
     # The paths of the lists whose items are rows of their own, each after its parent's. See `documents`.
     children: tuple[str, ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()  # an upload's headers, each with the one that it stands for
     # Where these options came from, which decides how reject reasons and warnings spell an option.
     interface: Interface = field(default=Interface.FLAGS, compare=False, repr=False)
 
@@ -115,6 +119,15 @@ class Layout:
     mixes_rejects: bool = False  # some of its files are rejects files, and some are not
     is_sparse: bool = False  # its columns are the fields that its records happen to have
     used_elsewhere: tuple[str, ...] = ()  # in one level of documents, the columns that other levels use
+
+    @property
+    def is_stamped(self) -> bool:
+        return STAMP in self.columns
+
+    @property
+    def is_excerpt(self) -> bool:
+        """Whether it is known to hold only some of a table's rows, so that it is no import's usual feed."""
+        return self.is_rejects_file or self.is_stamped
 
     def cell_types(self, column: str) -> CellTypes:
         """Return the column's cell types. An untyped file, or a hook's column, may hold any text."""

@@ -1,4 +1,4 @@
-"""Defines the results that a run, `inlade rejects` and `inlade verify` report."""
+"""Defines the results that a run, an export, `inlade rejects` and `inlade verify` report."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field, fields, is_dataclass, replace
@@ -10,6 +10,7 @@ from inlade.errors import InladeError
 from inlade.model import documents
 from inlade.model.frozen import frozen
 from inlade.model.guards import Trip
+from inlade.model.names import without_id_suffix
 
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "superseded", "skipped", "rejected")
 COUNTS = ("read", *OUTCOMES, "pruned")
@@ -82,6 +83,25 @@ class Change:
     after: dict[str, str | None]
     file: str | None = None
     line: int | None = None
+    # For each foreign key among them: the business code of each id that has one.
+    codes: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+
+    def in_codes(self) -> Self:
+        """Return the change as people know it: `warehouse=BER` for `warehouse_id=3`."""
+        names = {*self.key, *self.before, *self.after}
+        labels = {name: label for name in self.codes if (label := without_id_suffix(name)) not in names}
+
+        def coded(values: dict[str, str | None]) -> dict[str, str | None]:
+            return {labels.get(name, name): self._code_of(name, value) for name, value in values.items()}
+
+        return replace(
+            self, key=coded(self.key), before=coded(self.before), after=coded(self.after), codes={}
+        )
+
+    def _code_of(self, name: str, value: str | None) -> str | None:
+        if name not in self.codes or value is None or value.startswith("("):  # such as (new)
+            return value
+        return self.codes[name].get(value, f"(id {value})")
 
 
 @frozen
@@ -332,6 +352,14 @@ class OpenRejectPage:
     rejects: list[OpenReject]  # the oldest first
 
 
+@frozen
+class ExportResult:
+    table: str
+    file: str
+    rows: int
+    columns: tuple[str, ...]  # the headers
+
+
 class Verdict(StrEnum):
     """The outcomes of a verification, worst first."""
 
@@ -353,9 +381,9 @@ class ImportVerification:
     differing: int = 0
     extra: int = 0
     rejected: int = 0  # rows of the source that cannot load
-    spared: int = 0  # stored rows that the import leaves as they are, since they are newer
+    spared: int = 0  # stored rows that the import leaves as they are: newer ones, and edits under `overwrite`
     columns: tuple[str, ...] = ()  # the columns that were compared
-    # The action of each is missing, differing or extra. `before` is the table's, and `after` the source's.
+    # Each is missing, differing, extra or spared. `before` is the table's, and `after` the source's.
     sample: tuple[Change, ...] = ()
     reject_reasons: tuple[RejectReason, ...] = ()
     warnings: tuple[str, ...] = ()

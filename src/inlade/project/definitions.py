@@ -14,6 +14,7 @@ from inlade.model.guards import Guard
 from inlade.model.plans import DEFAULT_LEASE, After, Email, Login, Occasion, PlanDefinition, Schedule, Webhook
 from inlade.model.sources import DEFAULT_RETENTION, Cursor, FeedDefinition, Source
 from inlade.model.tables import TableName
+from inlade.model.urls import Access
 from inlade.project.hooks import HookReference
 from inlade.project.wording import did_you_mean, quoted_name
 
@@ -54,7 +55,8 @@ class ProjectExport:
     name: str
     source: FeedDefinition
     read: ReadOptions
-    file: Path
+    file: str  # an absolute path, or a public URL
+    access: Access
     hooks: Hooks
     tags: tuple[str, ...]
     order: int

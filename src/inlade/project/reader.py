@@ -145,12 +145,12 @@ def _named_as_children(imports: Iterable[ProjectImport], entries: list[Entry]) -
 
 
 def _overwritten(exports: Iterable[ProjectExport]) -> Iterator[Problem]:
-    writers: dict[Path, str] = {}
+    writers: dict[str, str] = {}
     for export in exports:
         feeds = (feed for feed, _ in inputs_of(export.source, export.read) if isinstance(feed, FileFeed))
         if (other := writers.setdefault(export.file, export.name)) != export.name:
             yield Problem(export.place, f"{export.name} writes the same file as {other}. Name another.")
-        elif any(str(export.file) in feed.paths for feed in feeds):
+        elif any(export.file in feed.paths for feed in feeds):
             yield Problem(export.place, f"{export.name} would overwrite its own feed. Name another file.")
 
 

@@ -118,7 +118,7 @@ def pending_results(project: ProjectFile, plan: PlanDefinition) -> list[ImportRe
 
 def _pending_result(entry: Runnable) -> ImportResult:
     if not isinstance(entry, ProjectImport):
-        return ImportResult(entry.name, str(entry.file), Status.PENDING)
+        return ImportResult(entry.name, entry.file, Status.PENDING)
     levels = tuple(
         ImportResult(level.name, str(level.table), Status.PENDING) for level in levels_of(entry.definition)
     )

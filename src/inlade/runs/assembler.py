@@ -122,6 +122,7 @@ class Assembler:
                 name=entry.name,
                 feed=self._feed(entry, load, file),
                 file=export_file(entry, request.alias),
+                access=entry.access,
                 export_hooks=entry.hooks,
                 guards_off=entry.guards_off,
                 accepted=request.accept,
@@ -151,6 +152,7 @@ class Assembler:
             may_prune=request.prune and not without,
             may_prune_children=request.prune_children and not without,
             is_first_pass=bool(without),
+            compares_all=load in (Load.FULL, Load.STAGED),
             guard_settings=guard_settings(self.project, request, entry, feed_name, later_files),
         )
         built = Import(context)
@@ -289,10 +291,10 @@ def feed_of(
     return feed
 
 
-def export_file(entry: ProjectExport, alias: str | None) -> Path:
+def export_file(entry: ProjectExport, alias: str | None) -> str:
     """Add the alias to the file's name, so that a test database's rows do not replace the real ones."""
-    file = entry.file
-    return file if alias is None else file.with_stem(f"{file.stem}.{quote(alias, safe='')}")
+    stem, _, suffix = entry.file.rpartition(".")
+    return entry.file if alias is None else f"{stem}.{quote(alias, safe='')}.{suffix}"
 
 
 def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -> FeedDefinition:
@@ -304,7 +306,7 @@ def under_alias(feed: FeedDefinition, project: ProjectFile, alias: str | None) -
         )
     if not isinstance(feed, FileFeed):
         return feed
-    moved = {str(export.file): str(export_file(export, alias)) for export in project.exports.values()}
+    moved = {export.file: export_file(export, alias) for export in project.exports.values()}
     return replace(feed, paths=tuple(moved.get(path, path) for path in feed.paths))
 
 

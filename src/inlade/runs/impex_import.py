@@ -73,6 +73,7 @@ class ImpexImport:
         finally:
             tally.add_up()
         tally.add_change_sets(transaction.change_sets[known:])
+        tally.name_codes(self.database.catalog)
         guard_rejects(definition, tally.counts["read"], tally.counts["rejected"])
         baseline = guards.check_lines(tally.counts["read"], tally.counts["rejected"], run.number)
         # Only the guard `order` and hot folders need a baseline, so undated, unnumbered files leave none.

@@ -157,7 +157,7 @@ class DependencyFinder:
 
     def _written_by(self, entry: Runnable) -> tuple[Place, ...]:
         if isinstance(entry, ProjectExport):
-            return ((_FILES, TableName(str(entry.file))),)
+            return ((_FILES, TableName(entry.file)),)
         database, script = self._places[entry.connection], self._scripts.get(entry.name)
         if script and script.tables:
             return tuple(dict.fromkeys((database, table.name) for table in (*script.tables, *script.written)))

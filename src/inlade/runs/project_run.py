@@ -1,5 +1,6 @@
 """Runs a project's imports on the inline executor. Imports run by name are all checked before any loads."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -101,6 +102,12 @@ def _checkable(project: ProjectFile, jobs: Sequence[Job]) -> Iterator[tuple[Proj
                 yield entry, part, is_settled
 
 
+def without_upload_folder(text: str, request: Request) -> str:
+    """The folder may be spelt from the root, or from the current folder."""
+    folder = Path(request.files[0]).parent
+    return text.replace(f"{folder}/", "").replace(f"{os.path.relpath(folder)}/", "")
+
+
 def run_imports(
     path: Path,
     project: ProjectFile,
@@ -115,7 +122,7 @@ def run_imports(
     def for_caller(text: str) -> str:
         """An upload's sender knows the file by its name alone, and can pass no flag."""
         if request.upload:
-            return spell(text, Interface.UPLOAD).replace(f"{Path(request.files[0]).parent}/", "")
+            return without_upload_folder(spell(text, Interface.UPLOAD), request)
         return for_project(text)
 
     settings = RunSettings(

@@ -42,6 +42,13 @@ def open_files(
     """Open the files as one feed. `is_known` says whether a header means something to the target table."""
     if not paths:
         raise UsageError("No file was named. Give a file, a folder, a glob, or - for standard input.")
+    if options.renamed:
+        from inlade.formats.renamed_headers import renamed_feed, renaming_test
+
+        plain = replace(options, renamed=())
+        with open_files(paths, plain, renaming_test(is_known, options.renamed), remote) as sent:
+            yield renamed_feed(sent, options.renamed)
+        return
     with ExitStack() as stack:
         remote = remote or stack.enter_context(closing(Remote()))
         parts = {path: (path, options) for path in paths}

@@ -1,3 +1,3 @@
 """The state database, which holds the run history, the jobs of plans, schedules and the console's users."""
 
-HEAD = "0007"  # the revision of `schema`
+HEAD = "0008"  # the revision of `schema`

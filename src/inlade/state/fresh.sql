@@ -46,6 +46,11 @@ CREATE TABLE credentials (
     expires_at DATETIME,
     PRIMARY KEY (digest)
 );
+CREATE TABLE dismissals (
+    matter TEXT NOT NULL,
+    at DATETIME NOT NULL,
+    PRIMARY KEY (matter)
+);
 CREATE TABLE events (
     id INTEGER NOT NULL,
     run INTEGER NOT NULL,
@@ -187,6 +192,13 @@ CREATE TABLE ticks (
     done_until DATETIME NOT NULL,
     PRIMARY KEY (schedule)
 );
+CREATE TABLE upload_answers (
+    name TEXT NOT NULL,
+    headers TEXT NOT NULL,
+    answers JSON NOT NULL,
+    at DATETIME NOT NULL,
+    PRIMARY KEY (name, headers)
+);
 CREATE TABLE users (
     name TEXT NOT NULL,
     roles JSON NOT NULL,
@@ -204,6 +216,7 @@ CREATE TABLE workers (
     former JSON,
     PRIMARY KEY (name)
 );
+CREATE INDEX audit_run_idx ON audit (run);
 CREATE INDEX events_run_idx ON events (run);
 CREATE INDEX imports_name_idx ON imports (name, run, read, inserted, updated, deleted, unchanged, superseded, skipped, rejected, pruned);
 CREATE INDEX jobs_ticket_idx ON jobs (ticket);
@@ -214,4 +227,4 @@ CREATE INDEX plan_runs_is_open_idx ON plan_runs (is_open);
 CREATE INDEX runs_name_idx ON runs (name, number);
 CREATE INDEX runs_status_idx ON runs (status, number);
 CREATE INDEX runs_unfinished_idx ON runs (number) WHERE finished_at IS NULL;
-INSERT INTO alembic_version VALUES ('0007');
+INSERT INTO alembic_version VALUES ('0008');

@@ -279,6 +279,25 @@ audit = sa.Table(
     sa.Column("action", sa.Text, nullable=False),
     sa.Column("subject", AnyText, nullable=False),
     sa.Column("run", sa.Integer),
+    sa.Index("audit_run_idx", "run"),
+)
+
+# The matters on the console's overview that someone has dismissed.
+dismissals = sa.Table(
+    "dismissals",
+    metadata,
+    sa.Column("matter", sa.Text, primary_key=True),
+    sa.Column("at", Timestamp, nullable=False),
+)
+
+# How the senders of uploads have said that their files are to be read.
+upload_answers = sa.Table(
+    "upload_answers",
+    metadata,
+    sa.Column("name", AnyText, primary_key=True),  # of the import
+    sa.Column("headers", sa.Text, primary_key=True),  # their digest
+    sa.Column("answers", sa.JSON, nullable=False),
+    sa.Column("at", Timestamp, nullable=False),
 )
 
 # One row, shared by all machines that apply retention.

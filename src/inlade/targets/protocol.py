@@ -139,6 +139,9 @@ class Target(Protocol):
         locked comes with a handle that no write matches.
         """
 
+    def fetch_where(self, table: Table, columns: Sequence[str], condition: str) -> Iterator[pa.RecordBatch]:
+        """Like `fetch`, for the rows that meet a user's condition, which is in the database's own SQL."""
+
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         """For each value, the text that `fetch` would give once it is stored, and why it cannot be."""
 

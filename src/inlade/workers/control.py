@@ -21,7 +21,7 @@ from inlade.project.location import find_project
 from inlade.project.reader import read_valid_project
 from inlade.runs.home import find_home, home_of
 from inlade.state.run_writer import started_here
-from inlade.state.schema import jobs, plan_runs
+from inlade.state.schema import audit, jobs, plan_runs
 from inlade.state.store import PLAN, History
 from inlade.workers import heartbeat
 from inlade.workers.dispatcher import run_ahead, settle, stop_run
@@ -83,6 +83,13 @@ def resume(
                 guards = ", ".join(f"`{name}`" for name in accept)
                 text = f"{spec.name} is resumed by {started_here().started_by}, who accepts {guards}."
                 store.log(logging.INFO, text, plan=spec.name, run=number)
+            deed = {
+                "actor": started_here().started_by,
+                "via": "command",
+                "action": "resume",
+                "subject": spec.name,
+            }
+            store.connection.execute(audit.insert().values(at=store.now, run=number, **deed))
             if is_stranded(store, history, number):
                 abandon(store, store.run(number))
             reopen(store, number, spec, version)

@@ -153,7 +153,10 @@ def _findings(result: ImportVerification) -> list[str]:
     name = _name(result.name)
     total = result.missing + result.differing + result.extra
     header = ["row", "key", "column", "table", "source"]
-    lines = _sample(f"Differences of {name}", result.sample, total, header)
+    edits = [change for change in result.sample if change.action == "spared"]
+    differences = [change for change in result.sample if change.action != "spared"]
+    lines = _sample(f"Differences of {name}", differences, total, header)
+    lines += _sample(f"Edits that {name} spares", edits, result.spared, header)
     if result.reject_reasons:
         lines += ["", bold(f"Rejects of {name}"), *_reasons(result.reject_reasons, result.rejected)]
     title = "Error of" if result.status is Verdict.FAILED else "Not checked:"
@@ -239,7 +242,7 @@ def _changes(result: ImportResult) -> list[str]:
 
 def _sample(title: str, changes: Sequence[Change], total: int, header: Sequence[str]) -> list[str]:
     share = f" ({len(changes):,} of {total:,})" if total > len(changes) else ""
-    rows = [row for change in changes for row in _change_rows(change)]
+    rows = [row for change in changes for row in _change_rows(change.in_codes())]
     return ["", bold(title) + share, *format_table(header, rows)] if changes else []
 
 

@@ -48,7 +48,7 @@ def write_rejects(
         sent if sent.strip() else name for sent, name in zip(layout.headers, layout.columns, strict=True)
     ]
     fixed = [*REJECT_HEADERS, f"{READ_AS} {note}"] if note else REJECT_HEADERS
-    header = delimiter.join(_escape_and_quote(arrays.strings([*fixed, *headers]), delimiter).to_pylist())
+    header = delimiter.join(escape_and_quote(arrays.strings([*fixed, *headers]), delimiter).to_pylist())
     try:
         with atomic_write(path) as file:
             file.write(codecs.BOM_UTF8 * byte_order_mark + header.encode() + b"\n")
@@ -134,14 +134,14 @@ def _write_lines(file: IO[bytes], lines: pa.Array) -> None:
 
 def _lines(batch: pa.RecordBatch, layout: Layout, delimiter: str, has_note: bool) -> pa.Array:
     separator = arrays.string(delimiter)
-    cells = {name: _escape_and_quote(cell_texts(batch[name]), delimiter) for name in layout.columns}
+    cells = {name: escape_and_quote(cell_texts(batch[name]), delimiter) for name in layout.columns}
     absent = batch[ABSENT]
     if absent.null_count < len(absent):
         names = [set(row or ()) for row in absent.to_pylist()]
         for name in set().union(*names):
             lacking = pa.array([name in row for row in names], pa.bool_())
             cells[name] = pc.if_else(lacking, arrays.string(NOT_SENT), cells[name])
-    origin = [_escape_and_quote(cell_texts(batch[name]), delimiter) for name in (FILE, LINE, COLUMN, REASON)]
+    origin = [escape_and_quote(cell_texts(batch[name]), delimiter) for name in (FILE, LINE, COLUMN, REASON)]
     if has_note:
         origin.append(pa.repeat(arrays.string(""), batch.num_rows))
     lines = pc.binary_join_element_wise(*origin, *cells.values(), separator)
@@ -155,7 +155,7 @@ def _lines(batch: pa.RecordBatch, layout: Layout, delimiter: str, has_note: bool
 
 def _faulty_records(batch: pa.RecordBatch, width: int, delimiter: str) -> pa.Array:
     """Write malformed records so that they are rejected again until someone mends them."""
-    written = iter(_escape_and_quote(cell_texts(batch[CELLS].flatten()), delimiter).to_pylist())
+    written = iter(escape_and_quote(cell_texts(batch[CELLS].flatten()), delimiter).to_pylist())
     records = []
     for fault, sent in zip(batch[FAULT].to_pylist(), batch[CELLS].to_pylist(), strict=True):
         cells = [next(written) for _ in sent]
@@ -180,7 +180,7 @@ def _still_quoted(raw: str, delimiter: str) -> str:
     return re.sub(f'^"(?={_NEEDS_ESCAPE})', "\"'", raw[:end]) + tail
 
 
-def _escape_and_quote(cells: pa.Array, delimiter: str) -> pa.Array:
+def escape_and_quote(cells: pa.Array, delimiter: str) -> pa.Array:
     # Any usual separator is quoted, as a spreadsheet may split on another than ours.
     needs_quotes = rf'[",;\t\r\n\x{{{ord(delimiter):x}}}]'
     if not pc.match_substring_regex(cells, pattern=f"^{_NEEDS_ESCAPE}|{needs_quotes}").true_count:

@@ -79,6 +79,7 @@ class GuardSettings:
     goes_on: bool = False  # a trip does not stop the load, so that a preview shows all trips and changes
     is_own_feed: bool = False  # only the import's own feed is compared with the baseline, and updates it
     is_incremental: bool = False
+    skips_rows: bool = False  # those that the feed has not changed, so it cannot bring them back
     is_of_files: bool = False
     feed: str = ""
     selection: str = ""

@@ -72,7 +72,7 @@ class Guards:
         load = replace(
             self._load,
             is_whole=delivery.is_whole,
-            is_rejects_file=any(version.layout.is_rejects_file for version in delivery.versions),
+            is_rejects_file=any(version.layout.is_excerpt for version in delivery.versions),
             is_chosen=delivery.is_chosen,
             files=tuple(dict.fromkeys(map(self._short_name, files))),
             went_back=delivery.went_back,
@@ -85,7 +85,7 @@ class Guards:
             load = self._with_appended(workspace, load, delivery)
             load = replace(load, stored=snapshots.target.count_rows(table, 1) if table else 0)
         elif self._watches_size:
-            left = self._baseline.left if self._baseline and not load.is_whole else None
+            left = self._baseline.left if self._baseline and (load.skips_rows or not load.is_whole) else None
             load = replace(
                 load, stored=measures.rows_before_increment(snapshots.target, table, left) if table else 0
             )
@@ -110,7 +110,7 @@ class Guards:
         if self._settings.is_own_feed and layouts:
             columns = measures.columns_of(binding, layouts[0], layouts[-1])
             load = replace(self._load, key=replacing_key(binding) if self._settings.is_incremental else ())
-            self._check(replace(load, columns=columns, is_rejects_file=layouts[-1].is_rejects_file))
+            self._check(replace(load, columns=columns, is_rejects_file=layouts[-1].is_excerpt))
 
     def check_currencies(self, spellings: Mapping[Input, Spelling]) -> None:
         found, stated = measures.currencies_of(spellings)
@@ -148,14 +148,15 @@ class Guards:
             parts = (part for change_set in of_table for part in change_set.parts)
             left = self._load.stored + sum(_GROWTH[part.action] * part.rows for part in parts) - to_delete
         updated = next_baseline(baseline, replace(self._load, run=run, left=left))
-        if updated and self._watches_size:
+        if updated and self._watches_size and self._settings.is_incremental:
             self._tally.warn(*reload_warnings(updated, self._load.mapping))
         return updated
 
     @property
     def _watches_size(self) -> bool:
         settings, mode = self._settings, self._definition.mode
-        return settings.is_own_feed and settings.is_incremental and mode.keyed and mode is not Mode.DELETE
+        is_watched = settings.is_incremental or self._definition.spares_edits
+        return settings.is_own_feed and is_watched and mode.keyed and mode is not Mode.DELETE
 
     def _check_files(self, load: NewLoad, paths: Sequence[str], checksum: Callable[[], str]) -> None:
         if self._settings.is_arrival:

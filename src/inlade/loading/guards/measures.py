@@ -1,7 +1,7 @@
 """Measures a load for the guards: its columns, what it clears, its files' contents and the table's size."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -127,21 +127,27 @@ def rows_digest(workspace: Workspace, delivery: Delivery) -> str:
     return _hex(total)
 
 
-def exported_rows(file: Path) -> int:
+def exported_rows(file: Path, suffix: str) -> int:
     """Count the rows of an earlier export, or return 0 if it cannot be read."""
     import pyarrow.csv
     import pyarrow.parquet as pq
 
     try:
-        if file.suffix.lower() == ".parquet":
+        if suffix == ".xlsx":
+            from python_calamine import CalamineError, CalamineWorkbook
+
+            with suppress(CalamineError), file.open("rb") as opened:
+                return max(0, CalamineWorkbook.from_filelike(opened).get_sheet_by_index(0).height - 1)
+            return 0
+        if suffix == ".parquet":
             return int(pq.read_metadata(file).num_rows)
-        delimiter = "\t" if file.suffix.lower() == ".tsv" else ","
+        delimiter = "\t" if suffix == ".tsv" else ","
         parsing = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
         no_columns = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
         batches = pyarrow.csv.open_csv(file, parse_options=parsing, convert_options=no_columns)
         with closing(batches):
             return sum(map(len, batches))
-    except (OSError, pa.ArrowInvalid):
+    except (OSError, ImportError, pa.ArrowInvalid):
         return 0
 
 

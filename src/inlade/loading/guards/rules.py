@@ -159,13 +159,15 @@ def _repeat(last: Baseline, load: NewLoad) -> _Verdict:
 
 
 def _emptied(last: Baseline, load: NewLoad) -> _Verdict:
-    if load.is_whole or not _is_comparable(last, load) or load.stored is None or last.left is None:
+    brings_all = load.is_whole and not load.skips_rows
+    if brings_all or not _is_comparable(last, load) or load.stored is None or last.left is None:
         return None
     if last.left <= FEW or load.stored * 2 >= last.left:
         return None
+    feed = "a load of only what the feed has changed" if load.is_whole else "an increment"
     return (
         f"{load.table} has {load.stored:,} of the {last.left:,} rows that run {last.run} left. Someone may "
-        "have emptied it, and an increment does not bring those rows back.",
+        f"have emptied it, and {feed} does not bring those rows back.",
         "Run with --load full",
     )
 

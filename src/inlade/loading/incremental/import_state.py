@@ -11,6 +11,8 @@ from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.feeds import Delivery
 from inlade.loading.guards.baseline import Baseline
+from inlade.loading.incremental.delivered_rows import DeliveredRecord
+from inlade.loading.incremental.feed_changes import FeedChanges
 from inlade.loading.incremental.positions import ImportState, StateRecord, state_of
 from inlade.loading.incremental.pruned_rows import PrunedRecord, PrunedRowsTracker
 from inlade.loading.prepare_step import Prepared
@@ -89,6 +91,24 @@ class StateTracker:
             workspace, snapshots, self._store(transaction), binding, self.state(binding.table).pruned
         )
 
+    def feed_changes(
+        self, workspace: Workspace, snapshots: Snapshots, transaction: Transaction, binding: Binding
+    ) -> FeedChanges | None:
+        """Return None unless the import spares edits. An export is a person's edit, and not the sender's."""
+        if not self.definition.spares_edits or binding.stamp_origin or not binding.key:
+            return None
+        snapshots.target  # noqa: B018 - waits for a fetch in the background, which has the connection
+        record = self.state(binding.table).delivered
+        return FeedChanges(workspace, snapshots, self._store(transaction), binding, record)
+
+    def note_doubts(self, transaction: Transaction, table: Table, changes: FeedChanges) -> None:
+        """Before a write in parts, record that the changed values may or may not have been delivered."""
+        current = self.state(table)
+        if current.delivered and (doubtful := changes.doubtful()) != current.delivered:
+            self._store(transaction).keep(current.versions)
+            record = self._record(table, self.definition.name)
+            record.move(transaction, replace(current, delivered=doubtful), appends=False)
+
     def advance(
         self,
         transaction: Transaction,
@@ -97,6 +117,7 @@ class StateTracker:
         open_rejects: OpenRejects | None,
         memory: PrunedRowsTracker | None,
         next_baseline: Callable[[Baseline | None], Baseline | None],
+        delivered: Callable[[], DeliveredRecord | None] | None,
     ) -> ImportState:
         """Record the state after this load, and return it. The table must be locked."""
         current, store = self.state(table), self._store(transaction)
@@ -116,7 +137,9 @@ class StateTracker:
         pruned = memory.save() if memory else current.pruned
         if baseline and not self._prunes_softly:  # so that a `set` that is added later restores no row
             pruned = pruned or PrunedRecord()
-        state = ImportState(position, baseline, pruned)
+        # A load that overwrites everything leaves the record of deliveries out of date.
+        last = current.delivered if self.definition.spares_edits else None
+        state = ImportState(position, baseline, pruned, delivered() if delivered else last)
         record = self._record(table, self.definition.name)
         is_new_load = transaction.has_written and baseline is not current.baseline
         if is_new_load or state != record.read():

@@ -1,4 +1,4 @@
-"""Stores and rewinds an import's state: its baseline, its position and the rows that it has pruned."""
+"""Stores and rewinds an import's state: its baseline, its position, and what it has pruned and delivered."""
 
 import base64
 import hashlib
@@ -18,6 +18,7 @@ from inlade.lake.run_files import RunFiles
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
 from inlade.loading.guards.baseline import Baseline
+from inlade.loading.incremental.delivered_rows import DeliveredRecord, reverted_delivery
 from inlade.loading.incremental.pruned_rows import PrunedRecord, reverted_record
 from inlade.loading.rejects.open_list import reverted_list
 from inlade.loading.state_versions import Position, StateStore, VersionName
@@ -41,12 +42,14 @@ class ImportState:
     position: Position | None = None
     baseline: Baseline | None = None
     pruned: PrunedRecord | None = None
+    delivered: DeliveredRecord | None = None
 
     @property
     def versions(self) -> list[VersionName | None]:
         """Those in the lake that hold a part of this state."""
         position, pruned = self.position, self.pruned or PrunedRecord()
-        return [position.waiting if position else None, pruned.base, pruned.changes]
+        delivered = [self.delivered.base, self.delivered.changes] if self.delivered else [None, None]
+        return [position.waiting if position else None, pruned.base, pruned.changes, *delivered]
 
 
 @dataclass(frozen=True)
@@ -184,6 +187,7 @@ def rewind_state(transaction: Transaction, move: StateChange, lake: Lake, tally:
             state,
             position=state.position and _with_reverted_rejects(store, state.position, current, move),
             pruned=reverted_record(store, current.pruned, before.pruned, after.pruned),
+            delivered=reverted_delivery(store, current.delivered, before.delivered, after.delivered),
         )
         if state != current or not _is_of_one_load(state.baseline, current.baseline):
             record.move(transaction, state, move.appends)
@@ -219,7 +223,7 @@ def _is_of_one_load(one: Baseline | None, other: Baseline | None) -> bool:
 
 
 def _state_in(stored: dict[str, Any]) -> ImportState:
-    optional = {name: stored.get(name) for name in ("baseline", "pruned")}
+    optional = {name: stored.get(name) for name in ("baseline", "pruned", "delivered")}
     return from_stored(ImportState, {"position": stored["position"], **optional})
 
 

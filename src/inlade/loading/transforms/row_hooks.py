@@ -1,5 +1,6 @@
 """Passes a feed through the import's Python hooks. Each row keeps the file and line of its record."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -29,6 +30,7 @@ HOOK_INPUT = "_inlade_hook_input"  # int64: the same in all rows that `transform
 
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
 
+_REPORT_SECONDS = 0.2
 _SKIP, _REJECT = "_skip", "_reject"  # columns by which a batch hook gives its verdicts
 _ORIGIN = (ROW, LINE, FAULT, COLUMN, SKIPPED, ABSENT)
 _PART = "_inlade_part"  # int64: a row's place among those that were made of one. Absent if all are the first
@@ -90,7 +92,7 @@ class Transformer:
         self._context = context
         self.is_uneven = False  # whether the hook has returned a list of no rows, or of several
 
-    def transform(self, sent: pa.RecordBatch) -> _TransformedBatch:
+    def transform(self, sent: pa.RecordBatch, on_row: Callable[[], None] = lambda: None) -> _TransformedBatch:
         count, hooks = len(sent), self._definition.hooks
         cells = {
             name: clean_cells(sent[name], self._layout, self._definition.read)[0]
@@ -111,7 +113,7 @@ class Transformer:
         if hooks.transform_batch and batches:
             batches = [self._by_batch(hooks.transform_batch, candidates, verdicts)]
         if hooks.transform and batches:
-            batches = self._by_row(hooks.transform, batches[0], verdicts)
+            batches = self._by_row(hooks.transform, batches[0], verdicts, on_row)
         unaltered = set(cells)
         for batch in batches:
             before = whole.take(pc.index_in(batch[ROW], whole[ROW]))
@@ -152,7 +154,11 @@ class Transformer:
         return batch.filter(pc.invert(pc.is_in(batch[ROW], pa.array(list(verdicts), pa.int64()))))
 
     def _by_row(
-        self, hook: Hook, batch: pa.RecordBatch, verdicts: dict[int, Reject | None]
+        self,
+        hook: Hook,
+        batch: pa.RecordBatch,
+        verdicts: dict[int, Reject | None],
+        on_row: Callable[[], None],
     ) -> list[pa.RecordBatch]:
         function, numbers = with_context(hook, self._context), batch[ROW].to_pylist()
         places: list[int] = []
@@ -160,6 +166,7 @@ class Transformer:
         rows: list[dict[Any, Any]] = []
         cells = batch.select(_feed_columns(batch)).to_pylist()
         for place, (row, absent) in enumerate(zip(cells, batch[ABSENT].to_pylist(), strict=True)):
+            on_row()
             for name in absent or ():
                 row.pop(name, None)
             try:
@@ -282,13 +289,28 @@ class HookOutput:
     is_uneven: bool = False
 
 
+class _RowProgress:
+    """Reports the rows of a batch that a slow hook has done so far."""
+
+    def __init__(self, on_rows: Callable[[int], None]) -> None:
+        self.reported = self._done = 0
+        self._on_rows, self._due = on_rows, time.monotonic() + _REPORT_SECONDS
+
+    def before_row(self) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._on_rows(self._done - self.reported)
+            self.reported, self._due = self._done, now + _REPORT_SECONDS
+        self._done += 1
+
+
 def transform_into(
     batches: Iterable[pa.RecordBatch], transformer: Transformer, folder: Path, on_rows: Callable[[int], None]
 ) -> HookOutput:
     files: list[_OutputFile] = []
     dropped, altered = 0, set()
     for batch in batches:
-        result = transformer.transform(batch)
+        progress = _RowProgress(on_rows)
+        result = transformer.transform(batch, progress.before_row)
         dropped += result.dropped_by_hooks
         altered |= set(_feed_columns(batch)) - result.unaltered
         for piece in filter(len, (*result.passed, result.dropped)):
@@ -298,7 +320,7 @@ def transform_into(
             )
             with BatchFile(folder / files[-1].file) as file:
                 file.write(piece)
-        on_rows(len(batch))
+        on_rows(len(batch) - progress.reported)
     return HookOutput(tuple(files), dropped, tuple(sorted(altered)), transformer.is_uneven)
 
 

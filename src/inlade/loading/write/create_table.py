@@ -12,7 +12,7 @@ from inlade.mapping.type_inference import infer_kinds, kinds_of
 from inlade.mapping.workspace import Workspace
 from inlade.messages import advice, joined
 from inlade.model.definitions import ImportDefinition
-from inlade.model.feeds import FAULT
+from inlade.model.feeds import FAULT, STAMP
 from inlade.model.tables import Column, Kind, Table
 from inlade.targets.ddl import CREATED_BY_INLADE, WITH_STATED_KEY
 from inlade.targets.protocol import Target
@@ -69,7 +69,7 @@ def _described(columns: Sequence[Column]) -> str:
 
 def _sources(definition: ImportDefinition, rows: Rows) -> dict[str, str]:
     """Return the columns that a header fills without a change, each with that header."""
-    headers = rows.layout.columns
+    headers = [header for header in rows.layout.columns if header != STAMP]
     renamed = {
         name: find(rule.source, headers, "header", "the feed")
         for name, rule in definition.columns.items()

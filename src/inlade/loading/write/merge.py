@@ -31,19 +31,19 @@ _WORTH_SHARING = 100  # changes; for fewer, a second connection costs more than 
 
 
 @frozen
-class PartSteps:
-    """What a merge that commits in parts does besides."""
+class MergeSteps:
+    """Which rows a merge takes, and what it does besides if it commits in parts."""
 
-    rows: str = MAPPED  # those that earlier attempts have not appended
+    rows: str = MAPPED  # without those that earlier attempts have appended, or the feed has not changed
     # Called when the first plan has passed its guards, with the number of its inserts.
     before_writing: Callable[[int], None] | None = None
     guard: Callable[[int], None] = lambda _: None  # see `PartChecks`
 
 
 class Merger:
-    def __init__(self, attempt: Attempt, part_steps: PartSteps | None = None) -> None:
+    def __init__(self, attempt: Attempt, steps: MergeSteps | None = None) -> None:
         self._attempt = attempt
-        self._part_steps = part_steps or PartSteps()
+        self._steps = steps or MergeSteps()
         self._planned_in = 0
         self._workspace = attempt.workspace
         self._transaction = attempt.transaction
@@ -70,7 +70,7 @@ class Merger:
         """
         tally, run = self._tally, self._transaction.run
         definition = self._binding.definition
-        rounds, rows = RetryRounds(definition.max_refusals), self._part_steps.rows
+        rounds, rows = RetryRounds(definition.max_refusals), self._steps.rows
         # A child that came between the check and the delete would go unnoticed.
         must_lock = definition.mode is Mode.DELETE and could_cascade(self._binding.table)
         in_parts = self._transaction.can_commit_part  # each part then locks and checks its own rows
@@ -119,8 +119,8 @@ class Merger:
         if self._transaction.run.dry_run and not self._transaction.is_rehearsal:
             self._tally.warn(*plan.reach.dry_run_warnings)
         order = None if changes.in_cycles else order_of(workspace, changes)
-        if rounds.is_first and self._part_steps.before_writing:
-            self._part_steps.before_writing(
+        if rounds.is_first and self._steps.before_writing:
+            self._steps.before_writing(
                 workspace.count(f"{plan.records.name} where {ACTION} = '{Action.INSERT}'")
             )
         total = workspace.count(changes.name)
@@ -149,7 +149,7 @@ class Merger:
             references=references_of(values) | self._link_references(),
             part_checks=PartChecks(
                 StaleRows(self._attempt, changes, self._planned_in, bool(plan.reach.cascades)).among,
-                self._part_steps.guard,
+                self._steps.guard,
             ),
         )
         return apply(workspace, self._transaction, changes, options)

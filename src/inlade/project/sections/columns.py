@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule, NodePart, PathRule
+from inlade.model.definitions import ColumnRule, Empty, IfUnknown, LookupRule, NodePart, Overwrite, PathRule
 from inlade.model.file_names import PARTS
 from inlade.model.options import PERCENT_SCALES
 from inlade.project.yaml import values
@@ -62,11 +62,11 @@ def _without(*keys: str) -> AfterValidator:
 
 Criterion = Annotated[
     "ColumnShape",
-    _without("empty", "insert_only", "on_insert", "sequence", "position"),
+    _without("empty", "insert_only", "overwrite", "on_insert", "sequence", "position"),
     OrShort(_header, _HEADER),
 ]
 ParentValue = Annotated[
-    "ColumnShape", _without("empty", "insert_only", "position"), OrShort(_header, _HEADER)
+    "ColumnShape", _without("empty", "insert_only", "overwrite", "position"), OrShort(_header, _HEADER)
 ]
 _NAMES = OrShort(lambda value, _: values.names(values.some_items(value)), one_or_list(_HEADER))
 
@@ -119,6 +119,9 @@ class ColumnShape(Shape):
     values: Map[Cell] = about("Cells to replace, each with its value.", {})
     empty: Annotated[Empty, one_of(Empty)] | None = about("What an empty cell does in this column.")
     insert_only: Flag = about("Write the column in new rows only.", False)
+    overwrite: Annotated[Overwrite, one_of(Overwrite)] | None = about(
+        "Whether this column is always written, or only when the feed has changed it."
+    )
     date_format: Text | None = about("How this column's dates are written.")
     decimal: DecimalMark | None = about("The decimal mark in this column.")
     thousands: GroupMark | None = about("What groups the digits in this column.")
@@ -174,7 +177,13 @@ class ColumnShape(Shape):
     def rule(self) -> ColumnRule:
         insert_only = self.insert_only or bool(self.on_insert or self.sequence)
         outer = ColumnRule(lookup=self._lookup_rule(self.lookup)) if self.lookup else self._inputs()[0]
-        return replace(outer, if_unknown=self.if_unknown, empty=self.empty, insert_only=insert_only)
+        return replace(
+            outer,
+            if_unknown=self.if_unknown,
+            empty=self.empty,
+            insert_only=insert_only,
+            overwrite=self.overwrite,
+        )
 
     def _inputs(self) -> list[ColumnRule]:
         """Return a rule with the value's origin and spelling, or one for each header of `from`."""

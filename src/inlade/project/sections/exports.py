@@ -5,28 +5,42 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from inlade.model.definitions import Hooks
+from inlade.model.urls import WEB, Access, is_url, split_url
 from inlade.project.definitions import ProjectExport
+from inlade.project.paths import absolute_folder
 from inlade.project.sections.feeds import Feed
 from inlade.project.sections.imports import ImportShape
 from inlade.project.sections.rules import GuardsShape
 from inlade.project.yaml import values
 from inlade.project.yaml.base_model import Entry, KeyConflictError, Shape, about
 from inlade.project.yaml.document import Tree
-from inlade.project.yaml.values import STRING, Hook, Names, ReadBy, Seconds, at_least
+from inlade.project.yaml.values import STRING, Hook, Names, ReadBy, Seconds, Text, at_least
 
-_SUFFIXES = (".parquet", ".csv", ".tsv")
+_SUFFIXES = (".parquet", ".csv", ".tsv", ".xlsx")
 
 
 def _file(value: Tree) -> str:
-    if "://" in (path := values.text(value)) or not path.lower().endswith(_SUFFIXES):
-        raise ValueError(f"takes a local file whose name ends in {', '.join(_SUFFIXES)}.")
+    if not (path := values.text(value)).lower().endswith(_SUFFIXES):
+        raise ValueError(f"takes a file whose name ends in {', '.join(_SUFFIXES)}.")
+    if is_url(path) and split_url(path).scheme in WEB:
+        raise ValueError("cannot be written over HTTP. Name a file, or a URL such as s3:// or sftp://.")
     return path
 
 
 class DestinationShape(Shape):
     """A file to write."""
 
-    file: Annotated[str, ReadBy(_file, STRING)] = about("A .parquet, .csv or .tsv file.", ...)
+    file: Annotated[str, ReadBy(_file, STRING)] = about(
+        "A .parquet, .csv, .tsv or .xlsx file, or its URL.", ...
+    )
+    known_hosts: Text | None = about("The file of trusted SFTP host keys. Default: ~/.ssh/known_hosts.")
+    ssh_key: Text | None = about("The private key for SFTP. Default: the agent, and ~/.ssh.")
+
+    def access(self, entry: Entry) -> Access:
+        known_hosts, key = (
+            path and str(entry.document.path_of(path)) for path in (self.known_hosts, self.ssh_key)
+        )
+        return Access(known_hosts=known_hosts, ssh_key=key).with_secrets_of([self.file])
 
 
 class ExportShape(Shape):
@@ -62,7 +76,8 @@ def read_export(entry: Entry) -> ProjectExport:
         name=entry.keys[-1],
         source=shape.from_.definition(entry),
         read=shape.from_.options(),
-        file=entry.document.path_of(shape.into.file),
+        file=absolute_folder(entry.document.folder, shape.into.file),
+        access=shape.into.access(entry),
         hooks=Hooks(before=entry.hook(shape.before), after=entry.hook(shape.after)),
         place=entry.place,
         guards_off=shape.guards.switched_off() if shape.guards else frozenset(),

@@ -5,9 +5,11 @@ from typing import Annotated, Self, cast
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
+from inlade.model.child_imports import levels_of
 from inlade.model.definitions import (
     PARTITION_COUNT,
     WRITER_COUNT,
+    Filtered,
     ImportDefinition,
     Mode,
     Partitions,
@@ -196,6 +198,12 @@ class ImportShape(RulesShape, _FeedAndTable):
             )
         if cursor.keys and not self.prune:
             raise KeyConflictError("from", "has `incremental.keys`, which serves only `prune`. Add that.")
+        if cursor.keys and self.prune and self.prune.filtered is Filtered.ABSENT:
+            raise KeyConflictError(
+                "prune",
+                "cannot have `filtered: absent` with `incremental.keys`, which lists filtered rows too. "
+                "Put the condition in the source's query.",
+            )
         if cursor.keys:
             reason = "cannot go with `incremental.keys`, as a list of keys cannot pass through it."
             self.forbid(("group_by", "unpivot", "split", "transform", "transform_batch"), reason)
@@ -230,6 +238,8 @@ def _definition(shape: ImportShape, entry: Entry) -> ImportDefinition:
     if not shape.children:
         shape.forbid(("reject_unit",), "means nothing without `children`.")
     definition = join_children(definition, shape.children, entry, shape.into[0])
+    if shape.children and any(level.spares_edits for level in levels_of(definition)):
+        shape.forbid(("commit_every",), "cannot go with `overwrite: when_feed_changed` for documents.")
     if _takes_points(definition):
         return replace(definition, read=replace(definition.read, percent_signs=True))
     return definition

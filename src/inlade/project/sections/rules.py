@@ -12,11 +12,13 @@ from inlade.model.child_imports import as_child, default_mode, with_children
 from inlade.model.definitions import (
     Duplicates,
     Empty,
+    Filtered,
     HistoryRule,
     Hooks,
     ImportDefinition,
     Mode,
     NewColumns,
+    Overwrite,
     Prune,
     Split,
 )
@@ -71,7 +73,9 @@ class GuardsShape(Shape):
     order: Flag = about("A file is older than one that has been loaded.", True)
     repeat: Flag = about("An append would add what it has added before.", True)
     cursor: Flag = about("The source of an append has gone back.", True)
-    emptied: Flag = about("The table of an incremental import has lost over half of its rows.", True)
+    emptied: Flag = about(
+        "The table of an incremental import, or one that spares edits, has lost over half of its rows.", True
+    )
     stale: Flag = about("The latest extract of a scheduled source failed.", True)
 
     def switched_off(self) -> frozenset[Guard]:
@@ -86,6 +90,9 @@ class PruneShape(Shape):
     max: RowLimit | None = about("The most rows to remove, as a number or a share of the scope.")
     max_shrink: RowLimit | None = about("The most by which the scope may shrink, net of inserts.")
     allow_empty: Flag = about("Prune even if the feed has no rows.", False)
+    filtered: Annotated[Filtered, one_of(Filtered)] = about(
+        "Whether a row that `where` leaves out counts as present, or is pruned.", Prune.filtered
+    )
     cascade: Flag = about("Let deletes reach other tables through their foreign keys.", False)
     set: Map[Cell] = about("Set these columns instead of deleting the row.", {})
     restore: Map[Cell] = about("What the columns of `set` hold once the row returns.", {})
@@ -154,6 +161,10 @@ class RulesShape(Shape):
         "What a repeated key does. By default later values win, but an empty cell over one stops the load."
     )
     empty: Annotated[Empty, one_of(Empty)] = about("What an empty cell does.", ImportDefinition.empty)
+    overwrite: Annotated[Overwrite, one_of(Overwrite)] = about(
+        "With when_feed_changed, only what the sender has changed is written, so edits in the table last.",
+        ImportDefinition.overwrite,
+    )
     new_columns: Annotated[NewColumns, one_of(NewColumns)] | None = about(
         "What a header that fills no column does."
     )
@@ -195,6 +206,20 @@ class RulesShape(Shape):
         if prune.stated("cascade") and info.data.get("cascade") not in (None, prune.cascade):
             raise KeyConflictError("cascade", "contradicts the import's `cascade`. Keep one of them.")
         return prune
+
+    @model_validator(mode="after")
+    def _check_overwrite(self) -> Self:
+        rules = [self.overwrite, *(column.overwrite for column in self.columns.values() if column)]
+        if Overwrite.WHEN_FEED_CHANGED in rules:
+            if self.mode not in (Mode.UPSERT, Mode.UPDATE):
+                raise KeyConflictError(
+                    "mode", "must be upsert or update, for `overwrite: when_feed_changed`."
+                )
+            self.forbid(
+                ("newer", "history"),
+                "cannot go with `overwrite: when_feed_changed`, as a row's time decides what is written.",
+            )
+        return self
 
     def definition(self, entry: Entry, **others: Any) -> ImportDefinition:
         """Build the import without its children."""
@@ -260,6 +285,9 @@ class ChildShape(RulesShape, _ChildTable):
             inherited["new_columns"] = parent.new_columns
         if not self.stated("bulk_fk_check"):
             inherited["bulk_fk_check"] = parent.bulk_fk_check
+        is_merged = inherited.get("mode", self.mode) in (Mode.UPSERT, Mode.UPDATE)
+        if is_merged and not self.stated("overwrite", "newer", "history"):
+            inherited["overwrite"] = parent.overwrite
         alone = self.definition(entry, name=name, table=self.into[1], **inherited)
         return as_child(parent, name, alone, self.foreign_key)
 

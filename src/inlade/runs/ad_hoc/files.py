@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from inlade.errors import FeedError, OptionError, UsageError
+from inlade.errors import FeedError, InladeError, OptionError, UsageError
 from inlade.formats.registry import options_for, refuse_file_options
 from inlade.lake.versions import Lake
 from inlade.loading.context import Database
@@ -17,9 +17,10 @@ from inlade.loading.guards.baseline import GuardSettings
 from inlade.loading.import_context import ImportContext
 from inlade.loading.pipeline import Import
 from inlade.mapping.names import Catalog, listed, loose
+from inlade.mapping.stamps import names_table
 from inlade.messages import advice
 from inlade.model.definitions import ImportDefinition
-from inlade.model.feeds import ALL_SHEETS, ReadOptions
+from inlade.model.feeds import ALL_SHEETS, STAMP, ReadOptions
 from inlade.model.frozen import frozen
 from inlade.model.guards import parse_guards
 from inlade.model.options import DEFAULT_MEMORY, LoadOptions, parse_size
@@ -33,7 +34,7 @@ from inlade.runs.recorder import RunSettings
 from inlade.sources.files import open_files, sheets_of
 from inlade.sources.paths import find_files, table_name_of
 from inlade.sources.remote import Remote
-from inlade.sources.streams import STANDARD_INPUT
+from inlade.sources.streams import STANDARD_INPUT, can_reopen
 from inlade.targets.connect import is_database
 
 logger = logging.getLogger("inlade")
@@ -82,7 +83,7 @@ class _TableChooser:
         if sheets and not is_by_sheet and not self.catalog.get(file_table):
             is_by_sheet = bool(matching) or (self.creates and len(sheets) > 1)
         if not sheets or not is_by_sheet:
-            yield file_table, None
+            yield self._table_of(file, file_table), None
             return
         taken = sheets if self.creates or self.read.sheet == ALL_SHEETS else matching
         if others := [sheet for sheet in sheets if sheet not in taken]:
@@ -92,6 +93,18 @@ class _TableChooser:
         for sheet in taken:
             unused.pop(stated.get(sheet, ""), None)
             yield parse_table_name(self.tables[stated[sheet]]) if sheet in stated else TableName(sheet), sheet
+
+    def _table_of(self, file: str, by_name: TableName) -> TableName:
+        """An export whose name is no table's goes into the table that its stamps name."""
+        with suppress(InladeError):  # its import will meet that too, and report it
+            if self.creates or self.catalog.get(by_name) or not can_reopen(file):
+                return by_name
+            with open_files([file], self.read, STAMP.__eq__, self.remote) as feed:
+                stamps = next(feed.batches)[STAMP].to_pylist() if feed.layout.is_stamped else []
+            stamp = str(next(filter(None, stamps), ""))
+            tables = self.catalog.target.table_names()
+            return next((name for name in tables if names_table(stamp, name)), by_name)
+        return by_name
 
 
 def _means(named: str | os.PathLike[str], file: str) -> bool:

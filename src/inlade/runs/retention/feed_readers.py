@@ -14,7 +14,7 @@ from inlade.project.definitions import ProjectFile, ProjectImport, Runnable
 from inlade.runs.lakes import name_in_lake
 
 _OF_ONE_RUN = ("load/", "given/")
-_OF_AN_IMPORT = ("waiting/", "pruned/")
+_OF_AN_IMPORT = ("waiting/", "pruned/", "delivered/")
 
 
 @dataclass(frozen=True)

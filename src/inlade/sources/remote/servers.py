@@ -4,13 +4,14 @@ import errno
 import glob
 import hashlib
 import posixpath
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import fsspec
@@ -136,9 +137,14 @@ class Server:
             with self._server_errors(address):
                 self._files.makedirs(self._path(address))
 
-    def write(self, address: str, content: Path) -> None:
-        with self._server_errors(address):
-            self._files.put_file(str(content), self._path(address))
+    @contextmanager
+    def writing(self, address: str) -> Iterator[IO[bytes]]:
+        """Yield a local file, which is uploaded once the block has ended."""
+        with tempfile.TemporaryDirectory("-inlade") as folder:
+            with Path(folder, "file").open("wb") as file:
+                yield file
+            with self._server_errors(address):
+                self._files.put_file(str(Path(folder, "file")), self._path(address))
 
     def remove(self, address: str) -> None:
         if self.entry(address):

@@ -81,9 +81,14 @@ class Handles:
 
 
 def fetch(
-    session: Session, relation: Relation, names: Sequence[str], among: pa.Table | None, locking: str
+    session: Session,
+    relation: Relation,
+    names: Sequence[str],
+    among: pa.Table | None,
+    locking: str,
+    where: str = "",
 ) -> Iterator[pa.RecordBatch]:
-    condition = _among_sql(session, relation, among)
+    condition = f"({where}\n)" if where else _among_sql(session, relation, among)
     columns = [relation.table.column(name) for name in names]
     row = row_sql(Handles(relation).sql, columns)
     query = f"select {row} from {relation.sql} as t where {condition} {locking}"

@@ -205,6 +205,9 @@ class MysqlTarget(LedgerMethods):
         locking = "for update" if lock else "lock in share mode" if self._blocks_writers else ""
         return reader.fetch(self._session, self._relation(table), columns, among, locking)
 
+    def fetch_where(self, table: Table, columns: Sequence[str], condition: str) -> Iterator[pa.RecordBatch]:
+        return reader.fetch(self._session, self._relation(table), columns, None, "", condition)
+
     def sorts_plainly(self, column: Column) -> bool:
         return column.type.kind is Kind.INTEGER
 

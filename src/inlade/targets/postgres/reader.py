@@ -19,15 +19,21 @@ _UNTRANSLATABLE = "22P05"
 
 
 def fetch(
-    session: Session, relation: Relation, names: Sequence[str], among: pa.Table | None, lock: bool
+    session: Session,
+    relation: Relation,
+    names: Sequence[str],
+    among: pa.Table | None,
+    lock: bool,
+    where: str = "",
 ) -> Iterator[pa.RecordBatch]:
     columns = [relation.table.column(name) for name in names]
     query = None
     parameters: list[object] = []
-    if among is None and not lock:
+    if among is None and not lock and not where:
         query = _page_scan(session, relation, columns)
     if query is None:
         condition, parameters = _among_sql(relation, among)
+        condition = f"({where}\n)" if where else condition
         tag, rows = relation.handles.sql("stored"), f"from {relation.sql} as stored where {condition}"
         if lock and relation.has_policies:
             # FOR UPDATE silently leaves out the rows that the UPDATE policy hides, so they are read apart.

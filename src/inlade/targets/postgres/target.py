@@ -224,6 +224,9 @@ class PostgresTarget(PostgresLedger):
             self._expect_row_locks()
         return reader.fetch(self._session, self._relation(table), columns, self._storable(among), lock)
 
+    def fetch_where(self, table: Table, columns: Sequence[str], condition: str) -> Iterator[pa.RecordBatch]:
+        return reader.fetch(self._session, self._relation(table), columns, None, False, condition)
+
     def sorts_plainly(self, column: Column) -> bool:
         return column.type.kind in (Kind.INTEGER, Kind.UUID)
 

@@ -111,6 +111,9 @@ class Connection:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
+        if not self.writing:  # each read is then a transaction of its own
+            yield
+            return
         self.run("SAVEPOINT inlade")
         try:
             yield

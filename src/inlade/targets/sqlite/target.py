@@ -170,6 +170,13 @@ class SqliteTarget(LedgerMethods):
                 handles.assign(f"{relation.sql_name} AS t")
             yield from Reader(self._connection, relation, handles, columns).batches(chosen)
 
+    def fetch_where(self, table: Table, columns: Sequence[str], condition: str) -> Iterator[pa.RecordBatch]:
+        with self._connection.consistent_read():
+            relation, handles = self._open(table)
+            handles.assign(rows := f"{relation.sql_name} AS t WHERE ({condition}\n)")
+            chosen = [handle for (handle,) in self._connection.run(f"SELECT {handles.of('t')} FROM {rows}")]
+            yield from Reader(self._connection, relation, handles, columns).batches(sorted(chosen))
+
     def respell(self, table: Table, column: Column, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         return respell(column.type, arrays.whole(values, pa.string()))
 

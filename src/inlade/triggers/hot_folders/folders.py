@@ -5,9 +5,8 @@ import json
 import os
 import shutil
 import stat
-import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -67,6 +66,22 @@ class HotFolder:
             )
         except FileNotFoundError:
             return []
+
+    def in_error(self) -> list[str]:
+        """Return the paths, from error/, of the failed files: those that have a result beside them."""
+        top = self._entries(ERROR)
+        below = (name for name, is_folder in top.items() if is_folder and name.startswith("run-"))
+        paths = {
+            *top,
+            *(f"{folder}/{name}" for folder in below for name in self._entries(f"{ERROR}/{folder}")),
+        }
+        return sorted(path for path in paths if f"{path}.result.json" in paths)
+
+    def _entries(self, folder: str) -> dict[str, bool]:
+        """Return each name, with whether it is a folder."""
+        with suppress(FileNotFoundError), os.scandir(self.at(folder)) as entries:
+            return {entry.name: entry.is_dir() for entry in entries}
+        return {}
 
     def stat_of(self, *parts: str) -> FileStat | None:
         try:
@@ -236,12 +251,12 @@ class RemoteFolder(HotFolder):
     def _move(self, address: str, to: str) -> None:
         self._server.move(address, to)
 
-    @contextmanager
-    def _writing(self, address: str) -> Iterator[IO[bytes]]:
-        with tempfile.TemporaryDirectory("-inlade") as folder:
-            with Path(folder, "file").open("wb") as file:
-                yield file
-            self._server.write(address, Path(folder, "file"))
+    def _writing(self, address: str) -> AbstractContextManager[IO[bytes]]:
+        return self._server.writing(address)
+
+    def _entries(self, folder: str) -> dict[str, bool]:
+        entries = self._server.entries(self.at(folder))
+        return {entry.address.rpartition("/")[2]: entry.kind == "directory" for entry in entries}
 
     def _files_in(self, folder: str) -> dict[str, FileStat]:
         entries = (entry for entry in self._server.entries(folder) if entry.kind != "directory")

@@ -1,0 +1,1 @@
+"""Exports a table as a file that people can edit, and that loads again."""
