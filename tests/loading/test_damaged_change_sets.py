@@ -12,8 +12,9 @@ from inlade import UsageError
 from inlade.changes.change_set import ChangeSet
 from inlade.errors import DamagedFileError, StorageError
 from inlade.runs.home import find_home
-from inlade.web.services.changes import changes_of, search
+from inlade.web.services.changes import changes_of
 from inlade.web.services.run_details import record_of
+from inlade.web.services.search import search
 
 ITEMS = "select id, sku, qty, note from item order by id"
 
@@ -111,10 +112,11 @@ def test_the_console_shows_no_damaged_values(lite, load_lite, home):
     load_lite("item", "sku\nB\n")
     DAMAGES["flipped"](*home.glob("runs/1/*/*-delete.parquet"))
     with find_home().history() as history:
-        console = SimpleNamespace(history=history, run_files=find_home().run_files())
+        project = SimpleNamespace(imports={}, connections={})
+        console = SimpleNamespace(history=history, run_files=find_home().run_files(), project=project)
         with pytest.raises(DamagedFileError):
             changes_of(console, 1, None, None, 0, 10)
-        found = search(console, "B", None, None)
+        found = search(console, ["B"], None, None)
         assert ([hits.run for hits in found.runs], found.damaged) == ([2], [1])
         DAMAGES["cut"](next(home.glob("runs/1/*/manifest.json")))
         assert "manifest.json cannot be read" in record_of(console, 1).damage

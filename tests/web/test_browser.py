@@ -1,56 +1,17 @@
 """The console in Chromium."""
 
 import csv
-import shutil
 
 import openpyxl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.browsers import choose, log_in, press
 from support.consoles import PASSWORD, SCHEMA, define_feed_folder
 from support.orders import TABLES, as_flat, line, order, stored
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 60_000  # ms, as other tests share the machine
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def page():
-    """It fails the test on any error of a script, and on anything that the content policy blocks."""
-    if not (program := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
-        page, faults = browser.new_page(), []
-        page.set_default_timeout(PATIENCE)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda each: "Content Security Policy" in each.text and faults.append(each.text))
-        yield page
-        browser.close()
-    assert faults == []
-
-
-def log_in(page, console, name="admin"):
-    page.goto(console.url)
-    page.get_by_label("Name").fill(name)
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def choose(page, name, file_name, content):
-    page.get_by_role("link", name="Upload", exact=True).click()
-    page.get_by_label("Import").select_option(name)
-    buffer = content.encode() if isinstance(content, str) else content
-    page.get_by_label("Drop a file").set_input_files(
-        {"name": file_name, "mimeType": "text/csv", "buffer": buffer}
-    )
 
 
 def test_a_plan_is_run_and_watched_and_an_upload_confirmed_and_undone(console, page):

@@ -37,6 +37,15 @@ PAGES = {
     "POST /account/tokens/{token}/revoke": VIEWER,
     "POST /plans/{name}/runs": OPERATOR,
     "POST /imports/{name}/runs": OPERATOR,
+    "GET /rows": VIEWER,
+    "POST /attention/{matter}/dismiss": OPERATOR,
+    "GET /imports/{name}/export": OPERATOR,
+    "POST /imports/{name}/rejects/preview": OPERATOR,
+    "GET /uploads/{upload}": OPERATOR,
+    "POST /uploads/{upload}/answers": OPERATOR,
+    "POST /runs/{number}/questions": OPERATOR,
+    "GET /runs/{number}/imports/{position}/mends": OPERATOR,
+    "POST /runs/{number}/imports/{position}/mends": OPERATOR,
     "GET /uploads": OPERATOR,
     "POST /uploads": OPERATOR,
     "POST /runs/{number}/cancel": OPERATOR,
@@ -50,6 +59,7 @@ PAGES = {
     "POST /users": ADMIN,
     "POST /users/{name}/roles": ADMIN,
     "POST /users/{name}/reset": ADMIN,
+    "POST /users/{name}/tokens/{token}/revoke": ADMIN,
     "POST /users/{name}/remove": ADMIN,
     "GET /audit": ADMIN,
     "POST /logout": VIEWER,
@@ -76,6 +86,16 @@ API = {
     "GET /api/v1/imports/{name}/rejects.csv": VIEWER,
     "POST /api/v1/imports/{name}/rejects/dismiss": OPERATOR,
     "GET /api/v1/me": VIEWER,
+    "GET /api/v1/rows": VIEWER,
+    "POST /api/v1/attention/{matter}/dismiss": OPERATOR,
+    "GET /api/v1/imports/{name}/columns": OPERATOR,
+    "GET /api/v1/imports/{name}/export": OPERATOR,
+    "POST /api/v1/imports/{name}/rejects/preview": OPERATOR,
+    "GET /api/v1/uploads/{upload}": OPERATOR,
+    "POST /api/v1/uploads/{upload}/answers": OPERATOR,
+    "POST /api/v1/runs/{run}/questions": OPERATOR,
+    "GET /api/v1/runs/{run}/imports/{position}/mends": OPERATOR,
+    "POST /api/v1/runs/{run}/imports/{position}/mends": OPERATOR,
     "POST /api/v1/plans/{name}/runs": OPERATOR,
     "POST /api/v1/imports/{name}/runs": OPERATOR,
     "POST /api/v1/imports/{name}/uploads": OPERATOR,
@@ -107,6 +127,9 @@ VALUES = {
     "{run}": "1",
     "{position}": "1",
     "{link}": "none",
+    "{upload}": "none",
+    "{matter}": "none",
+    "/rows": "/rows?table=item&key=A",
     "{token}": "none",
     "/search": "/search?key=A",
     "/static": "/static/base.css",
@@ -155,7 +178,14 @@ def deeds(console, tokens):
 
 def test_each_page_admits_just_its_roles(console, tokens):
     sessions = {role: console.session(role) for role in VIEWER} | {None: console.stranger}
-    fields = {"name": "spare", "password": PASSWORD, "again": "other", "paused": "1", "dry_run": "1"}
+    fields = {
+        "name": "spare",
+        "password": PASSWORD,
+        "again": "other",
+        "paused": "1",
+        "dry_run": "1",
+        "topic": "sheet",
+    }
     for route, admitted in PAGES.items():
         method, path = parts_of(route)
         for role, session in sessions.items():
@@ -174,7 +204,7 @@ def test_each_page_admits_just_its_roles(console, tokens):
                     assert response.headers["location"].startswith("/login"), route
                 assert deeds(console, tokens) == before
             elif method == "GET":
-                assert response.status_code == (404 if "welcome" in route else 200), (route, role)
+                assert response.status_code == (404 if path.endswith("/none") else 200), (route, role)
             else:
                 assert response.status_code in (200, 303, 404, 409), (route, role)
                 assert response.headers.get("location") != "/login" or route == "POST /logout"
@@ -187,6 +217,8 @@ def test_each_route_of_the_api_admits_just_its_roles(console, tokens):
     clients[None] = console.session("admin")  # a cookie is no token
     bodies = {
         "POST /api/v1/imports/{name}/rejects/dismiss": {"ids": ["9-9"]},
+        "POST /api/v1/uploads/{upload}/answers": {"topic": "sheet", "value": "a"},
+        "POST /api/v1/runs/{run}/imports/{position}/mends": {"mends": []},
         "POST /api/v1/users": {"name": "new", "roles": ["admin"]},
         "PUT /api/v1/users/{name}/roles": {"roles": ["operator"]},
     }
@@ -199,7 +231,7 @@ def test_each_route_of_the_api_admits_just_its_roles(console, tokens):
                 assert response.status_code == (403 if role else 401), (route, role)
                 assert deeds(console, tokens) == before
             elif method == "GET":
-                assert response.status_code == 200, (route, role)
+                assert response.status_code == (404 if path.endswith("/none") else 200), (route, role)
             else:
                 assert response.status_code in (200, 201, 202, 204, 404, 409), (route, role)
 

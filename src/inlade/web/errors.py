@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import URL
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -57,6 +58,7 @@ def error_response(
         return page(request, "error", status, message=message, code=status)
     if "hx-request" in request.headers:
         return Response(status_code=401, headers={"HX-Refresh": "true"})
-    address = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    is_worth_returning = request.method == "GET" and address != "/"
-    return redirect(link("login", next=address if is_worth_returning else None))
+    # A form is not sent again by itself: its page shows how things stand by then.
+    url = request.url if request.method == "GET" else URL(request.headers.get("referer", "/"))
+    address = url.path + (f"?{url.query}" if url.query else "")
+    return redirect(link("login", next=address if address != "/" else None))

@@ -14,6 +14,7 @@ from inlade.web.errors import error_response, wants_json
 from inlade.web.settings import Settings
 
 _SMALL_BODY = 64_000  # bytes: the limit for other requests, and for an upload's form around its file
+_MENDS_BODY = 2_000_000
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -35,6 +36,7 @@ class SecurityMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._settings = settings
         self._for_uploads = RequestBodyLimitMiddleware(app, settings.upload_bytes + _SMALL_BODY)
+        self._for_mends = RequestBodyLimitMiddleware(app, _MENDS_BODY)
         self._for_others = RequestBodyLimitMiddleware(app, _SMALL_BODY)
         self._names = {name.lower() for name in ("localhost", settings.host, *settings.allowed_hosts)}
 
@@ -47,7 +49,9 @@ class SecurityMiddleware:
             await send(message)
 
         request, is_upload = Request(scope), scope["path"].endswith("/uploads")
-        app: ASGIApp = self._for_uploads if is_upload else self._for_others
+        app: ASGIApp = (
+            self._for_uploads if is_upload else self._for_mends if _has_mends(request) else self._for_others
+        )
         if not self._is_allowed_host(request.headers.get("host", "")):
             app = PlainTextResponse(
                 "The console does not go by that name. `--allow-host NAME` adds one.\n", 400
@@ -73,11 +77,15 @@ class SecurityMiddleware:
         size = int(request.headers.get("content-length", 0))
         if is_upload and size > self._settings.upload_bytes + _SMALL_BODY:
             return too_large(self._settings)
-        if not is_upload and size > _SMALL_BODY:
-            return HTTPException(413, f"A request that is no upload has at most {_SMALL_BODY:,} bytes.")
+        if not is_upload and size > (most := _MENDS_BODY if _has_mends(request) else _SMALL_BODY):
+            return HTTPException(413, f"A request that is no upload has at most {most:,} bytes.")
         if request.method not in ("GET", "HEAD") and not wants_json(request) and _is_cross_site(request):
             return HTTPException(403, "This form was sent from another site, so nothing was done.")
         return None
+
+
+def _has_mends(request: Request) -> bool:
+    return bool(request.scope["path"].endswith("/mends"))
 
 
 def _is_cross_site(request: Request) -> bool:

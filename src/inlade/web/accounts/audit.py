@@ -21,6 +21,21 @@ class Deed:
     run: int | None
 
 
+@dataclass(frozen=True)
+class Act:
+    """What anyone who may see a run may know of a deed."""
+
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+
+
+def acts_on(connection: sa.Connection, run: int) -> list[Act]:
+    query = sa.select(audit.c.at, audit.c.actor, audit.c.action, audit.c.subject).where(audit.c.run == run)
+    return [Act(*row) for row in connection.execute(query.order_by(audit.c.id))]
+
+
 def record(
     connection: sa.Connection, actor: Actor, action: str, subject: str = "", run: int | None = None
 ) -> None:

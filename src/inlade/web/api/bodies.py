@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from inlade.model.sources import Load
 from inlade.web.accounts.roles import Role
+from inlade.web.services.uploads.questions import Topic
 
 
 class Body(BaseModel):
@@ -36,6 +37,35 @@ class Dismissal(Body):
         if self.all == (self.ids is not None):
             raise ValueError("Send either `ids` or `all`.")
         return self
+
+
+class AnswerBody(Body):
+    topic: Topic = Field(description="That of the open question.")
+    value: str | None = Field(None, description="The `value` of one of its readings.")
+    columns: dict[str, str] | None = Field(
+        None, description="For the topic `columns`: each unknown header, with that of a column, or ''."
+    )
+
+
+class MendBody(Body):
+    header: str
+    old: str
+    new: str
+    line: int | None = Field(
+        None, ge=0, le=2**40, description="Of a reject. Without it, each cell like `old` is replaced."
+    )
+    file: str | None = Field(None, description="Of that reject.")
+    record: str | None = Field(None, description="For a document, the row's `_record`.")
+
+    @model_validator(mode="after")
+    def _names_a_place(self) -> Self:
+        if (self.line is None) != (self.file is None):
+            raise ValueError("Send both the `file` and the `line` of a reject, or neither.")
+        return self
+
+
+class Mends(Body):
+    mends: list[MendBody]
 
 
 class Roles(Body):

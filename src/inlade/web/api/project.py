@@ -1,9 +1,6 @@
 """Routes for plans, imports, their open rejects, and tables."""
 
-from typing import Literal
-
-from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from inlade.model.results import OpenRejectPage
@@ -12,13 +9,12 @@ from inlade.web.access import Console, OperatorToken, SchedulerToken, ViewerToke
 from inlade.web.accounts.roles import Actor
 from inlade.web.api.bodies import Dismissal, RunOptions
 from inlade.web.api.runs import accepted
-from inlade.web.files import open_rejects_download, preview_upload
+from inlade.web.files import open_rejects_download
 from inlade.web.parameters import Before, Key, Limit, Offset
 from inlade.web.responses import json_response
 from inlade.web.services import actions, rejects
 from inlade.web.services.activity import WorkerLoad
-from inlade.web.services.changes import Findings, search
-from inlade.web.services.overview import Overview, PlanState, overview_of, plan_states
+from inlade.web.services.overview import Overview, PlanState, dismiss_matter_by_id, overview_of, plan_states
 from inlade.web.services.project import (
     PlanGraph,
     Writer,
@@ -29,15 +25,9 @@ from inlade.web.services.project import (
     writers_of,
 )
 from inlade.web.services.run_details import RunRecord
+from inlade.web.services.search import Findings, history_of_row, search
 
 router = APIRouter(tags=["project"])
-
-_FILE = {
-    "type": "object",
-    "required": ["file"],
-    "properties": {"file": {"type": "string", "format": "binary"}},
-}
-_UPLOAD = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
 
 
 def _start(console: Console, actor: Actor, name: str, options: RunOptions) -> Response:
@@ -48,6 +38,12 @@ def _start(console: Console, actor: Actor, name: str, options: RunOptions) -> Re
 @router.get("/overview", response_model=Overview)
 def get_overview(console: Console, _: ViewerToken) -> Response:
     return json_response(overview_of(console))
+
+
+@router.post("/attention/{matter}/dismiss", status_code=204)
+def dismiss_matter(console: Console, actor: OperatorToken, matter: str) -> None:
+    """`matter` is the `id` of an entry in the overview's `attention`."""
+    dismiss_matter_by_id(console, actor, matter)
 
 
 @router.get("/workers", response_model=list[WorkerLoad])
@@ -106,31 +102,6 @@ def run_import(
     return _start(console, actor, name, options or RunOptions())
 
 
-@router.post("/imports/{name}/uploads", response_model=RunRecord, status_code=202, openapi_extra=_UPLOAD)
-async def upload(
-    request: Request,
-    console: Console,
-    actor: OperatorToken,
-    name: str,
-    prune: bool | Literal["children"] = True,
-) -> Response:
-    """Start a dry run of the import on this file. `/runs/{run}/confirm` then loads what it has shown.
-
-    `prune=false` prunes nothing. `prune=children` prunes only within the documents that the file has.
-    """
-    if "json" in request.headers.get("content-type", "").partition(";")[0]:
-        raise HTTPException(
-            422, "body: Send a multipart form with the field `file`. `prune` goes in the query."
-        )
-    async with request.form(max_files=1) as form:
-        for field in form.keys() - {"file"}:
-            raise HTTPException(
-                422, f"{field}: The form has only the field `file`. `prune` goes in the query."
-            )
-        number = await preview_upload(request, actor, name, form, prune is True, bool(prune))
-    return await run_in_threadpool(accepted, console, number)
-
-
 @router.get("/tables", response_model=list[WrittenTable])
 def list_tables(console: Console, _: ViewerToken) -> Response:
     return json_response(tables_of(console))
@@ -146,7 +117,15 @@ def search_by_key(
     console: Console, _: ViewerToken, key: Key, table: str | None = None, before: Before = None
 ) -> Response:
     """Which runs changed a row, and from which line. Ask again with `before` until that is null."""
-    return json_response(search(console, key, table, before))
+    return json_response(search(console, [key], table, before))
+
+
+@router.get("/rows", response_model=Findings)
+def get_row_history(
+    console: Console, _: ViewerToken, table: str, key: Key, before: Before = None
+) -> Response:
+    """Like `/search`, but it follows one row through all the keys that imports know it by."""
+    return json_response(history_of_row(console, table, key, before))
 
 
 @router.get("/imports/{name}/rejects", response_model=OpenRejectPage)

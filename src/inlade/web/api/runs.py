@@ -11,7 +11,7 @@ from inlade.web.api.bodies import Accepting, Preview
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Limit, Offset, Position, Reason, Start
 from inlade.web.responses import json_response
-from inlade.web.services import actions, run_list, uploads
+from inlade.web.services import actions, run_list
 from inlade.web.services.changes import ChangePage, changes_of
 from inlade.web.services.context import ConsoleContext
 from inlade.web.services.rejects import RejectPage, rejects_of
@@ -35,8 +35,8 @@ def list_runs(
     name: str | None = None,
     status: Status | None = None,
 ) -> Response:
-    """The newest first."""
-    return json_response(run_list.list_runs(console.history, limit, before, name, status))
+    """The newest first. `name` is that of a plan or an import."""
+    return json_response(run_list.list_runs(console, limit, before, name, status))
 
 
 @router.get("/{run}", response_model=RunRecord)
@@ -101,16 +101,3 @@ def resume_run(
 def undo_run(console: Console, actor: AdminToken, run: int, options: Preview | None = None) -> Response:
     """The answer is the run that undoes."""
     return accepted(console, actions.undo(console, actor, run, (options or Preview()).dry_run))
-
-
-@router.post("/{run}/confirm", response_model=RunRecord, status_code=202)
-def confirm_upload(
-    console: Console, actor: OperatorToken, run: int, options: Accepting | None = None
-) -> Response:
-    """Load the upload that this run has previewed. The new run fails unless it makes the same changes."""
-    return accepted(console, uploads.confirm(console, actor, run, (options or Accepting()).accept))
-
-
-@router.post("/{run}/preview", response_model=RunRecord, status_code=202)
-def preview_upload_again(console: Console, actor: OperatorToken, run: int) -> Response:
-    return accepted(console, uploads.preview_again(console, actor, run))

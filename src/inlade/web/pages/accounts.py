@@ -115,8 +115,18 @@ def change_password(
 
 
 @router.post("/account/tokens")
-def add_token(request: Request, console: Console, actor: Viewer, label: Field = "") -> Response:
-    return _account(request, actor, token=Users(console.history, actor).add_token(actor.name, label))
+def add_token(
+    request: Request,
+    console: Console,
+    actor: Viewer,
+    label: Field = "",
+    newest: Annotated[str | None, Form()] = None,
+) -> Response:
+    """`newest` is the last token that the page listed. If another has followed, the form was resent."""
+    users = Users(console.history, actor)
+    if newest and newest != ["none", *(token.id for token in users.get(actor.name).tokens)][-1]:
+        return redirect("/account")
+    return _account(request, actor, token=users.add_token(actor.name, label))
 
 
 @router.post("/account/tokens/{token}/revoke")
@@ -150,6 +160,12 @@ def set_roles(console: Console, actor: Admin, name: str, roles: RolesField = Non
 @router.post("/users/{name}/reset")
 def reset_user(request: Request, console: Console, actor: Admin, name: str) -> Response:
     return _users(request, actor, path=Users(console.history, actor).reset(name), invited=name)
+
+
+@router.post("/users/{name}/tokens/{token}/revoke")
+def revoke_users_token(console: Console, actor: Admin, name: str, token: str) -> Response:
+    Users(console.history, actor).revoke_token(name, token)
+    return redirect("/users")
 
 
 @router.post("/users/{name}/remove")

@@ -1,22 +1,24 @@
-"""The pages of plans, tables, uploads and open rejects."""
+"""The pages of plans, tables, rows and open rejects."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from inlade.errors import NotFoundError
 from inlade.model.child_imports import levels_of
 from inlade.model.sources import Load
 from inlade.runs.open_rejects import list_rejects
-from inlade.web.access import Console, Operator, Scheduler, Viewer, settings_of
+from inlade.web.access import Console, Operator, Scheduler, Viewer
 from inlade.web.charts import drawings_of
-from inlade.web.files import open_rejects_download, preview_upload
-from inlade.web.parameters import Before, ImportName, Key, Offset
+from inlade.web.files import open_rejects_download
+from inlade.web.parameters import Before, Key, Offset
 from inlade.web.responses import link, page, redirect
 from inlade.web.services import actions, rejects
-from inlade.web.services.changes import search
-from inlade.web.services.overview import overview_of
+from inlade.web.services.overview import dismiss_matter_by_id, overview_of
 from inlade.web.services.project import graph_of, loads_of, table_named, writers_of
 from inlade.web.services.run_list import list_runs
+from inlade.web.services.search import history_of_row, search
 
 router = APIRouter()
 
@@ -29,12 +31,19 @@ _PAGE = 100
 
 @router.get("/")
 def overview_page(request: Request, console: Console, _: Viewer) -> Response:
-    return page(request, "overview", overview=overview_of(console), runs=list_runs(console.history, _RECENT))
+    return page(request, "overview", overview=overview_of(console), runs=list_runs(console, _RECENT))
+
+
+@router.post("/attention/{matter}/dismiss")
+def dismiss_matter(console: Console, actor: Operator, matter: str) -> Response:
+    with suppress(NotFoundError):  # someone else has been quicker
+        dismiss_matter_by_id(console, actor, matter)
+    return redirect("/")
 
 
 @router.get("/plans/{name}")
 def plan_page(request: Request, console: Console, _: Viewer, name: str) -> Response:
-    plan, runs = graph_of(console, name), list_runs(console.history, _RECENT, name=name)
+    plan, runs = graph_of(console, name), list_runs(console, _RECENT, name=name)
     return page(request, "plan", plan=plan, drawings=drawings_of(plan.jobs), runs=runs)
 
 
@@ -81,26 +90,20 @@ def table_page(request: Request, console: Console, _: Viewer, name: str) -> Resp
 def search_page(
     request: Request, console: Console, _: Viewer, key: Key = "", table: str = "", before: Before = None
 ) -> Response:
-    entries = console.project.imports.values()
-    levels = (level for entry in entries if not entry.impex for level in levels_of(entry.definition))
-    tables = sorted({str(level.table) for level in levels})
-    findings = search(console, key, table.strip(), before) if key.strip() else None
+    entries = (entry for entry in console.project.imports.values() if not entry.impex)
+    tables = sorted(
+        {f"{entry.connection}.{level.table}" for entry in entries for level in levels_of(entry.definition)}
+    )
+    findings = search(console, [key], table.strip(), before) if key.strip() else None
     return page(request, "search", key=key, table=table, tables=tables, findings=findings, before=before)
 
 
-@router.get("/uploads")
-def upload_page(request: Request, console: Console, _: Operator, chosen: ImportName = None) -> Response:
-    writers = [writer for writer in writers_of(console) if writer.mode not in ("export", "impex")]
-    return page(request, "upload", writers=writers, chosen=chosen, settings=settings_of(request))
-
-
-@router.post("/uploads")
-async def upload(request: Request, actor: Operator) -> Response:
-    form = await request.form()
-    prune_children = "no_prune_children" not in form
-    prune = prune_children and "no_prune" not in form
-    number = await preview_upload(request, actor, str(form.get("import", "")), form, prune, prune_children)
-    return redirect(link("runs", number))
+@router.get("/rows")
+def row_page(
+    request: Request, console: Console, _: Viewer, table: str, key: Key, before: Before = None
+) -> Response:
+    findings = history_of_row(console, table, key, before)
+    return page(request, "row", table=table, key=key, findings=findings, before=before)
 
 
 @router.get("/imports/{name}/rejects")

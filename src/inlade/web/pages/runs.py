@@ -11,11 +11,13 @@ from inlade.web.charts import chart_of
 from inlade.web.files import rejects_download
 from inlade.web.parameters import Before, ImportName, Position, Reason, Start
 from inlade.web.responses import link, page, redirect
-from inlade.web.services import actions, uploads
+from inlade.web.services import actions
 from inlade.web.services.changes import changes_of
+from inlade.web.services.offers import offers_for
 from inlade.web.services.rejects import rejects_of
 from inlade.web.services.run_details import log_of, record_of
 from inlade.web.services.run_list import list_runs
+from inlade.web.services.uploads.mends import obstacle_to_mending
 
 router = APIRouter(prefix="/runs")
 
@@ -34,7 +36,7 @@ def runs_page(
     status: Status | Literal[""] = "",
     before: Before = None,
 ) -> Response:
-    runs = list_runs(console.history, _PAGE + 1, before, name.strip(), status or None)
+    runs = list_runs(console, _PAGE + 1, before, name.strip(), status or None)
     older = runs[_PAGE - 1].run if len(runs) > _PAGE else None
     names = [*console.project.plans, *console.project.runnable]
     return page(
@@ -46,9 +48,16 @@ def runs_page(
 def run_page(request: Request, console: Console, _: Viewer, number: int, before: Before = None) -> Response:
     run, lines = record_of(console, number), log_of(console, number, before, _LINES + 1)
     earlier = lines[1].id if len(lines) > _LINES else None
-    is_plan = run.name in console.project.duties
     return page(
-        request, "run", run=run, chart=chart_of(run), lines=lines[-_LINES:], earlier=earlier, is_plan=is_plan
+        request,
+        "run",
+        run=run,
+        chart=chart_of(run),
+        lines=lines[-_LINES:],
+        earlier=earlier,
+        is_plan=run.name in console.project.duties,
+        offers=offers_for(console, run),
+        is_upload=run.upload is not None,
     )
 
 
@@ -78,9 +87,10 @@ def rejects_page(
     start: Start = 0,
 ) -> Response:
     listing = rejects_of(console, number, position, reason, start, _PAGE)
-    return page(
-        request, "rejects", number=number, position=position, listing=listing, reason=reason, start=start
-    )
+    run = console.history.run(number)
+    can_mend = not obstacle_to_mending(console, run, run.imports[position])
+    place = {"number": number, "position": position, "reason": reason, "start": start}
+    return page(request, "rejects", listing=listing, can_mend=can_mend, **place)
 
 
 @router.get("/{number}/imports/{position}/rejects.csv")
@@ -105,13 +115,3 @@ def undo_run(
     console: Console, actor: Admin, number: int, dry_run: Annotated[bool, Form()] = False
 ) -> Response:
     return redirect(link("runs", actions.undo(console, actor, number, dry_run)))
-
-
-@router.post("/{number}/confirm")
-def confirm_upload(console: Console, actor: Operator, number: int, accept: Accept = ()) -> Response:
-    return redirect(link("runs", uploads.confirm(console, actor, number, accept)))
-
-
-@router.post("/{number}/preview")
-def preview_upload_again(console: Console, actor: Operator, number: int) -> Response:
-    return redirect(link("runs", uploads.preview_again(console, actor, number)))

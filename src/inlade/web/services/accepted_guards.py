@@ -57,7 +57,7 @@ def with_acceptances(request: Request, acceptances: Iterable[Acceptance]) -> Req
 
 
 def record_acceptances(
-    connection: sa.Connection, actor: Actor, acceptances: Iterable[Acceptance], run: int
+    connection: sa.Connection, actor: Actor, acceptances: Iterable[Acceptance], run: int | None
 ) -> None:
     for acceptance in acceptances:
         subject = f"`{acceptance.trip.guard}` for {acceptance.name}: {acceptance.trip.finding}"

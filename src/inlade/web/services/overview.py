@@ -1,16 +1,19 @@
-"""Gathers the overview page: each plan's state, the open runs, the workers and the alerts."""
+"""Gathers the overview page: what needs attention, each plan's state, the open runs and the workers."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 
+from inlade.model.plans import Watch
 from inlade.model.results import Status
 from inlade.project.definitions import ProjectFile
 from inlade.state.schema import plan_runs, runs
 from inlade.state.store import has_alias
 from inlade.triggers.timetable import PlanTimes, Timetable, timetable_in
+from inlade.web.accounts.roles import Actor
 from inlade.web.services.activity import Activity, WorkerLoad
+from inlade.web.services.attention import Matter, dismiss, matters
 from inlade.web.services.context import ConsoleContext
 from inlade.web.services.run_list import RunSummary, summaries
 from inlade.workers.job_store import JobStore, autocommit
@@ -37,6 +40,7 @@ class PlanState:
     is_paused: bool
     paused_by: str | None
     trend: list[PastRun]  # the oldest first
+    waits_for_files: bool = False  # only a hot folder starts it
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Overview:
     open_runs: list[OpenRun]
     workers: list[WorkerLoad]
     alerts: list[Alert]
+    attention: list[Matter]  # with the alerts that nobody has dismissed
 
 
 def overview_of(console: ConsoleContext) -> Overview:
@@ -64,7 +69,18 @@ def overview_of(console: ConsoleContext) -> Overview:
         if not run.status.has_ended
     ]
     workers = activity.workers(console.config.fingerprint)
-    return Overview(plan_states(console, timetable), open_runs, workers, timetable.alerts)
+    return Overview(
+        plan_states(console, timetable),
+        open_runs,
+        workers,
+        timetable.alerts,
+        matters(console, timetable.alerts),
+    )
+
+
+def dismiss_matter_by_id(console: ConsoleContext, actor: Actor, matter_id: str) -> None:
+    current = matters(console, timetable_in(console.history, console.project, 1).alerts)
+    dismiss(console, actor, next((matter for matter in current if matter.id == matter_id), None))
 
 
 def plan_states(console: ConsoleContext, timetable: Timetable | None = None) -> list[PlanState]:
@@ -87,8 +103,9 @@ def _state(name: str, imports: list[str], times: PlanTimes | None, trend: list[P
         for schedule, _ in times.schedules
     ]
     pause, next_at = times.pause, min(times.coming, default=None)
+    waits_for_files = all(isinstance(schedule.rule, Watch) for schedule, _ in times.schedules)
     paused_by = pause.changed_by if pause.is_paused else None
-    return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, trend)
+    return PlanState(name, imports, schedules, next_at, pause.is_paused, paused_by, trend, waits_for_files)
 
 
 def _trend(store: JobStore, project: ProjectFile, name: str) -> list[PastRun]:

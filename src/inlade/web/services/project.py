@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from inlade.errors import InladeError, NotFoundError
 from inlade.model.child_imports import levels_of
 from inlade.model.definitions import ImportDefinition, Mode
+from inlade.model.plans import Watch
 from inlade.model.results import Status
 from inlade.model.sources import FeedDefinition, FileFeed, QueryFeed, SqlFeed, is_incremental
 from inlade.plans.jobs import Edge, Kind
@@ -20,9 +22,9 @@ from inlade.tools.explain import explain
 from inlade.web.services.actions import request_to_run, require_plan
 from inlade.web.services.context import ConsoleContext
 from inlade.web.services.overview import PlanState, plan_states
-from inlade.web.services.run_list import RunSummary, is_own_run, summaries
+from inlade.web.services.run_list import IS_A_LOAD, RunSummary, is_own_run, summaries
 
-_IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
+_VOLUME_RUNS = 60
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Writer:
     defined_at: str
     last: LastLoad | None
     open_rejects: int | None  # according to the last run that counted them
+    waits_for_files: bool = False  # its feed is a hot folder
     has_history: bool = False  # it keeps a row for each period
     part_of: str | None = None  # for a child: the top-level import, which is the one to run
     children: list["Writer"] = field(default_factory=list)  # of a top-level import: all its descendants
@@ -62,7 +65,7 @@ class WrittenTable:
 def writers_of(console: ConsoleContext) -> list[Writer]:
     project = console.project
     is_done = (imports.c.name == sa.bindparam("name")) & imports.c.finished_at.is_not(None)
-    latest = sa.select(imports.c.run).join(runs).where(is_done, _IS_A_LOAD, is_own_run(project))
+    latest = sa.select(imports.c.run).join(runs).where(is_done, IS_A_LOAD, is_own_run(project))
     latest = latest.order_by(imports.c.run.desc())
     query = sa.select(imports.c.run, imports.c.status, imports.c.finished_at).order_by(imports.c.position)
     query = query.where(is_done, imports.c.run == latest.limit(1).correlate(None).scalar_subquery())
@@ -114,13 +117,15 @@ def loads_of(console: ConsoleContext, table: WrittenTable, limit: int) -> list[R
 def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_rejects: int | None) -> Writer:
     key: list[str] = []
     if isinstance(entry, ProjectExport):
-        into, mode, prunes = from_project(project.folder, str(entry.file)), "export", False
+        into, mode, prunes = from_project(project.folder, entry.file), "export", False
     elif entry.impex:
         into, mode, prunes = entry.connection, "impex", False
     else:
         definition = entry.definition
         into, mode = f"{entry.connection}.{definition.table}", definition.mode
         key, prunes = list(definition.key), bool(definition.prune)
+    watches = (schedule.rule for schedule in project.schedules if isinstance(schedule.rule, Watch))
+    routes = (route for watch in watches for route in watch.routes)
     writer = Writer(
         name=entry.name,
         into=into,
@@ -133,6 +138,7 @@ def _writer(project: ProjectFile, entry: Runnable, last: LastLoad | None, open_r
         defined_at=str(entry.place),
         last=last,
         open_rejects=open_rejects,
+        waits_for_files=any(route.is_implied and entry.name in route.imports for route in routes),
     )
     if isinstance(entry, ProjectExport) or entry.impex:
         return writer
@@ -178,16 +184,50 @@ class PlannedJob:
 
 
 @dataclass(frozen=True)
+class Volume:
+    """The rows of one run, over all its imports."""
+
+    run: int
+    started_at: datetime
+    status: Status
+    read: int
+    written: int
+    rejected: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class PlanGraph(PlanState):
+    volumes: list[Volume]  # the oldest first
     jobs: list[PlannedJob]
     children: list[str]
     problem: str | None  # why the order of the jobs cannot be worked out
 
 
+def _volumes(console: ConsoleContext, name: str) -> list[Volume]:
+    has_loaded = runs.c.finished_at.is_not(None) & (runs.c.status != Status.SKIPPED) & IS_A_LOAD
+    latest = summaries(
+        console.history, _VOLUME_RUNS, runs.c.name == name, has_loaded, is_own_run(console.project)
+    )
+    return [
+        Volume(
+            run.run,
+            run.started_at,
+            run.status,
+            *(
+                sum(getattr(result, count) for result in run.imports)
+                for count in ("read", "written", "rejected")
+            ),
+        )
+        for run in reversed(latest)
+    ]
+
+
 def graph_of(console: ConsoleContext, name: str) -> PlanGraph:
     require_plan(project := console.project, name)
     states = {plan.name: plan for plan in plan_states(console)}
-    state = vars(states.get(name) or PlanState(name, [], [], None, False, None, []))
+    state: dict[str, Any] = vars(states.get(name) or PlanState(name, [], [], None, False, None, [])) | {
+        "volumes": _volumes(console, name)
+    }
     try:
         explanation = explain(project, console.history, request_to_run(project, name))
     except InladeError as error:

@@ -56,6 +56,14 @@ class RejectPage:
     next: int | None  # the `start` of the page after this
     documents: int | None = None  # how many the file holds, if the import has children
 
+    def place_at_fault(self, reject: RejectedLine) -> int | None:
+        """Find the one cell that a reject blames. A child's header may start with the name of its list."""
+        if not reject.column or not reject.is_at_fault or len(reject.cells) != len(self.headers):
+            return None
+        names = [header.strip() for header in self.headers]
+        ending = [place for place, name in enumerate(names) if f"/{name}".endswith(f"/{reject.column}")]
+        return max(ending, key=lambda place: bool(reject.cells[place]), default=None)
+
 
 def rejects_of(
     console: ConsoleContext, number: int, position: int, reason: int | None, start: int, limit: int
@@ -180,14 +188,11 @@ def _has_reason(line: RejectedLine, wanted: RejectReason) -> bool:
 
 def open_rejects_file(console: ConsoleContext, name: str, alias: str | None) -> Iterator[bytes]:
     """Stream the open rejects from a temporary file, which lives only as long as the iteration."""
-    home = console.config.home.folder
-    with storage_errors():
-        (home / "work").mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=home / "work") as folder:
+    with TemporaryDirectory(dir=console.work) as folder:
         path = Path(folder, "open.rejects.csv")
         if not open_rejects.save_rejects_file(console.project, name, alias, path):
             raise NotFoundError(f"{name} has no open rejects.")
-        yield from without_server_paths(path, console.project.folder, home)
+        yield from without_server_paths(path, console.project.folder, console.config.home.folder)
 
 
 def dismiss(

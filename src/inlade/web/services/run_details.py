@@ -11,12 +11,14 @@ from inlade.model.results import ImportResult, RunResult, Status
 from inlade.plans.jobs import Kind
 from inlade.state.logs import LogLine, latest_lines
 from inlade.state.schema import plan_runs, runs
-from inlade.state.store import PLAN, RunInfo, undo_name
+from inlade.state.store import PLAN, RunInfo
+from inlade.state.undos import undoings
+from inlade.web.accounts.audit import Act, acts_on
 from inlade.web.services.activity import Activity
 from inlade.web.services.changes import change_sets_of
 from inlade.web.services.context import ConsoleContext
 from inlade.web.services.run_list import RunHead, RunSummary, head_of, summaries
-from inlade.web.services.uploads import Upload, upload_of
+from inlade.web.services.uploads.steps import Upload, upload_of
 from inlade.workers.job_store import JobRow, autocommit
 
 
@@ -126,7 +128,9 @@ class RunRecord(RunHead):
     timeline: list[Span]
     as_of: datetime
     undoes: int | None
-    undone_by: int | None
+    undone_by: int | None  # only if that has left no row
+    followed_by: int | None  # for the preview of an undo: that undo
+    acts: list[Act]  # what people have done to it
     upload: Upload | None
     damage: str | None  # why its changes cannot be read
 
@@ -150,9 +154,13 @@ def record_of(console: ConsoleContext, number: int) -> RunRecord:
     except DamagedFileError as error:
         stored, damage = [], str(error)
     below = [run.run for run in result.tree][1:]
-    undos = history.runs(None, runs.c.name == undo_name(number), runs.c.kind == "undo", ~runs.c.dry_run)
+    undoing, later = undoings(history, [number]).get(number), []
+    if result.dry_run and about.kind == "undo":
+        later = history.runs(1, runs.c.name == result.name, runs.c.number > number, ~runs.c.dry_run)
+    with history.connect() as connection:
+        acts = acts_on(connection, number)
     return RunRecord(
-        **vars(head_of(result, about)),
+        **vars(head_of(result, about, undoing)),
         imports=list(result.imports),
         changed=list(dict.fromkeys(changes.subject.name for changes in stored if changes.parts)),
         context=context,
@@ -162,7 +170,9 @@ def record_of(console: ConsoleContext, number: int) -> RunRecord:
         timeline=timeline,
         as_of=now,
         undoes=details.get("undoes"),
-        undone_by=next((run.run for run in undos if run.status in (Status.SUCCEEDED, Status.PARTIAL)), None),
+        undone_by=undoing.run if undoing and not undoing.left else None,
+        followed_by=later[0].run if later else None,
+        acts=acts,
         upload=upload_of(console, result, details),
         damage=damage,
     )

@@ -7,8 +7,12 @@ import sqlalchemy as sa
 
 from inlade.model.results import ImportSummary, RunResult, Status, summary_of
 from inlade.project.definitions import ProjectFile
-from inlade.state.schema import runs
+from inlade.state.schema import imports, runs
 from inlade.state.store import History, RunInfo, has_alias
+from inlade.state.undos import Undoing, undoings
+from inlade.web.services.context import ConsoleContext
+
+IS_A_LOAD = ~runs.c.dry_run & runs.c.kind.in_(["plan", "run"])
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class RunHead:
     started_at: datetime
     finished_at: datetime | None
     error: str | None
+    undoing: Undoing | None
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ def is_own_run(project: ProjectFile) -> sa.ColumnElement[bool]:
     )
 
 
-def head_of(result: RunResult, about: RunInfo) -> RunHead:
+def head_of(result: RunResult, about: RunInfo, undoing: Undoing | None) -> RunHead:
     return RunHead(
         run=result.run,
         name=result.name,
@@ -53,6 +58,7 @@ def head_of(result: RunResult, about: RunInfo) -> RunHead:
         started_at=about.started_at,
         finished_at=about.finished_at,
         error=result.error,
+        undoing=undoing,
     )
 
 
@@ -60,21 +66,26 @@ def summaries(history: History, limit: int, *conditions: sa.ColumnElement[bool])
     """Return the runs that meet the conditions, newest first."""
     results = history.runs(limit, *conditions)
     abouts = history.run_infos(runs.c.number.in_([result.run for result in results]))
+    undone = undoings(history, abouts.keys())
+    heads = (head_of(result, abouts[result.run], undone.get(result.run)) for result in results)
     return [
-        RunSummary(**vars(head_of(result, abouts[result.run])), imports=list(map(summary_of, result.imports)))
-        for result in results
+        RunSummary(**vars(head), imports=list(map(summary_of, result.imports)))
+        for head, result in zip(heads, results, strict=True)
     ]
 
 
 def list_runs(
-    history: History,
+    console: ConsoleContext,
     limit: int,
     before: int | None = None,
     name: str | None = None,
     status: Status | None = None,
 ) -> list[RunSummary]:
-    conditions = [runs.c.number < before] if before else []
-    conditions += [runs.c.name == name] if name else []
+    history, conditions = console.history, [runs.c.number < before] if before else []
+    if name in console.project.runnable:  # whichever plan it has run in
+        conditions.append(runs.c.number.in_(sa.select(imports.c.run).where(imports.c.name == name)))
+    elif name:
+        conditions.append(runs.c.name == name)
     if status is None:
         return summaries(history, limit, *conditions)
     # A run that is recorded as running may be waiting, or its process may have died.

@@ -25,7 +25,7 @@ from inlade.state.schema import runs
 from inlade.state.store import History
 from inlade.targets.connect import end_sessions, session_name_of
 from inlade.workers import logs
-from inlade.workers.helper_pool import Cause, HelperLost, HelperPool, TaskContext, WorkerConfig
+from inlade.workers.helper_pool import Cause, HelperLost, HelperPool, Result, TaskContext, WorkerConfig
 
 logger = logging.getLogger("inlade")
 
@@ -43,6 +43,7 @@ class ConsoleTasks:
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
         self._is_closed = False
+        self._computing = threading.Semaphore(_MAX_AT_ONCE)
 
     def start(
         self, config: WorkerConfig, caller: Caller, task: ConsoleTask, into: ProjectImport | None
@@ -66,6 +67,13 @@ class ConsoleTasks:
         except TimeoutError:
             supervisor.stop.set()
             raise InladeError(_NOT_BEGUN) from None
+
+    def compute(
+        self, config: WorkerConfig, work: Callable[[WorkerConfig], Result], into: ProjectImport
+    ) -> Result:
+        """Do what is no run and writes no table, such as an export, and wait for its result."""
+        with self._computing, closing(HelperPool(config)) as helpers:
+            return helpers.run(partial(_compute, work), timeout=into.timeout, memory_limit=into.memory_limit)
 
     def close(self) -> None:
         """Refuse new tasks, and wait for those in progress."""
@@ -127,6 +135,10 @@ class _Supervisor:
             history.record_import(number, 0, result, details)
         is_explained = result.error == reason or not result.status.is_loss
         history.finish_run(number, result.status, None if is_explained else reason)
+
+
+def _compute(work: Callable[[WorkerConfig], Result], helper: TaskContext) -> Result:
+    return work(helper.config)
 
 
 def _run(task: ConsoleTask, caller: Caller, helper: TaskContext) -> None:

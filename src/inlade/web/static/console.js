@@ -41,7 +41,10 @@ document.getElementById("back")?.addEventListener("click", () => history.back())
 document.addEventListener("htmx:afterSwap", showLocalTimes);
 document.addEventListener("htmx:beforeRequest", (event) => {
   // A swap would take away text that is being copied.
-  if (document.hidden || !getSelection().isCollapsed) event.preventDefault();
+  const isLive = event.target.id === "live";
+  const isPaused = isLive && !getSelection().isCollapsed;
+  document.getElementById("paused").hidden = !isPaused;
+  if (isPaused || (isLive && document.hidden)) event.preventDefault();
 });
 document.addEventListener("htmx:afterRequest", (event) => {
   document.getElementById("offline").hidden = Boolean(event.detail.successful);
@@ -69,6 +72,13 @@ document.addEventListener("submit", (event) => {
   isSending = form.method === "post";
   document.body.classList.toggle("sending", isSending);
 });
+
+for (const button of document.querySelectorAll("[data-fills]")) {
+  button.addEventListener("click", () => (document.getElementById(button.dataset.fills).value = button.value));
+}
+for (const reading of document.querySelectorAll(".reading")) {
+  reading.addEventListener("click", () => (reading.querySelector("input").checked = true));
+}
 
 for (const zone of document.querySelectorAll(".drop")) {
   const input = zone.querySelector("input");
