@@ -23,7 +23,7 @@ def test_every_route_refuses_an_unknown_parameter(console):
 
     upload = {"files": {"file": ("items.csv", "code\nA\n")}}
     refusal = api.refusal(422, "POST", "/imports/items/uploads?no_prune=true", **upload)
-    assert refusal == "no_prune: This route takes only prune in its query."
+    assert refusal == "no_prune: This route takes only prune, ask in its query."
     api.refusal(422, "POST", "/imports/items/uploads?prune=false&prune=true", **upload)
     assert api.get("/runs") == []
     api.call("POST", "/plans/nightly/pause", 204, json={})

@@ -17,7 +17,13 @@ def test_an_upload_is_loaded_as_shown_or_not_at_all(any_site, serve, home):
     api.run("/plans/nightly/runs")
     preview = api.upload("items", "code,name,qty,site\nA,Kettle,5,BER\nD,,6,\nE,,many,\n")
     assert counts(preview) == {"inserted": 1, "updated": 1, "rejected": 1}
-    assert preview["upload"] == {"file": "sent.csv", "can_confirm": True, "can_preview_again": True}
+    untouched = {"is_outdated": False, "followed_by": None, "answers": [], "mends": []}
+    assert preview["upload"] == {
+        "file": "sent.csv",
+        "can_confirm": True,
+        "can_preview_again": True,
+        **untouched,
+    }
 
     moves = ["update item set qty = 3 where code = 'A'", "insert into item (code, qty) values ('D', 6)"]
     for move in moves:
