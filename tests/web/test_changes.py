@@ -28,6 +28,7 @@ def test_pages_of_changes_and_rejects_hold_each_row_once(console):
         "total": 0,
         "counts": [{"name": "items", "action": "insert", "rows": 59_400}],
         "changes": [],
+        "files": ["items.csv"],
     }
 
     def rejects(**query):
