@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
 from inlade.errors import UsageError
+from inlade.mapping.stamps import StampOrigin
 from inlade.model.definitions import ColumnRule, Empty, IfUnknown, ImportDefinition, NodePart, PathRule
 from inlade.model.feeds import Layout
 from inlade.model.frozen import frozen
 from inlade.model.tables import Column, KeyEquality, Table
-
-if TYPE_CHECKING:
-    from inlade.mapping.stamps import StampOrigin
 
 
 @frozen(eq=False)
@@ -150,7 +147,7 @@ class Binding:
     totals: tuple[tuple[str, ...], ...] = ()  # the cells of each row that was skipped as totals
     record: PruneRecord | None = None  # if None, every row with the soft-pruning values counts as pruned
     period: Period | None = None
-    stamp_origin: "StampOrigin | None" = None  # of the table, if the feed is an export
+    stamp_origin: StampOrigin | None = None  # of the table, if the feed is an export
     spared: tuple[str, ...] = ()  # the columns that have a flag in `diff.SPARED`
 
     @property

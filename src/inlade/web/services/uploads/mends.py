@@ -47,10 +47,14 @@ class MendAdvice:
     loaded_since: int | None  # a later run of the import, whose values the mended rows may replace
 
 
+def _is_open_upload(console: ConsoleContext, run: RunResult) -> bool:
+    upload = steps.upload_of(console, run, next(iter(console.history.details(run.run)), {}))
+    return bool(upload and upload.can_preview_again)
+
+
 def obstacle_to_mending(console: ConsoleContext, run: RunResult, result: ImportResult) -> str | None:
     entry = console.project.imports.get(result.part_of or result.name)
-    upload = steps.upload_of(console, run, next(iter(console.history.details(run.run)), {}))
-    if upload and upload.can_preview_again:
+    if _is_open_upload(console, run):
         return None
     obstacles = {
         "it has not ended": not run.status.has_ended,
@@ -137,10 +141,7 @@ def mend(console: ConsoleContext, actor: Actor, number: int, position: int, mend
     known = {header.strip() for header in listing.headers}
     if unknown := next((change.header for change in mends if change.header.strip() not in known), None):
         raise UsageError(f"The rejects have no column {unknown!r}.")
-    upload = steps.upload_of(
-        console, console.history.run(number), next(iter(console.history.details(number)), {})
-    )
-    if upload and upload.can_preview_again:
+    if _is_open_upload(console, console.history.run(number)):
         draft, is_new = steps.open_draft(console, number), False
     else:
         draft, is_new = replace(_rejects_draft(console, result.name, path, listing), mends_run=number), True
